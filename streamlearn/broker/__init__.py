@@ -1,0 +1,1 @@
+"""Kafka: the client seam, and topics as sources and sinks."""

@@ -1,0 +1,1 @@
+"""Scores a learner's outcomes and says whether it can settle."""

@@ -1,0 +1,1 @@
+"""Files and messages in, batches out: the one decoding that every command shares."""

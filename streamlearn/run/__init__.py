@@ -1,0 +1,1 @@
+"""The runner that joins a source, a model and sinks, and its checkpoint."""

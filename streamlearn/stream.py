@@ -1,0 +1,133 @@
+"""The contracts between the runner and what it joins: one source, and any number of sinks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from streamlearn.jit import Floats, Ints
+from streamlearn.records.batch import NO_PARTITION, Batch, Label, Reject
+
+Json = dict[str, Any]
+Chunk_co = TypeVar("Chunk_co", covariant=True)
+
+
+@dataclass
+class Messages:
+    """Consecutive undecoded JSON records of one partition."""
+
+    partition: int
+    offsets: Sequence[int]
+    values: Sequence[bytes | None]
+    keys: Sequence[bytes | None] | None = None
+    timestamps: Sequence[int] | None = None
+    """Milliseconds, as the broker keeps them."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: float | None = None
+    """The share of a file that has been read, where its size is known."""
+    lag: int | None = None
+    """Messages not yet read, on a topic."""
+    reachable: bool = True
+
+
+class Source(Protocol[Chunk_co]):
+    """Where records come from. It is built from the `position` that a checkpoint saved, if any."""
+
+    def read(self) -> Sequence[Chunk_co] | None:
+        """The next chunks: none after a quiet quarter of a second at most, and None at the end."""
+
+    def position(self) -> Json:
+        """What resumes just after the chunks returned so far, and tells if the input changed."""
+
+    def saved(self) -> None:
+        """The present position is now safe in a checkpoint."""
+
+    def progress(self) -> Progress:
+        """Never blocks."""
+
+    def close(self) -> None: ...
+
+
+@dataclass
+class Predictions:
+    """What was predicted for each record of a batch, before learning from it."""
+
+    batch: Batch
+    served: Ints
+    """Indexes into `labels`, or `NO_LABEL` where the model had no answer yet."""
+    labels: Sequence[Label]
+    probabilities: Floats
+    rows: Ints | None = None
+    """The rows that `served` is for, if not all: a late label's message gets no prediction."""
+
+    @cached_property
+    def json_lines(self) -> bytes:
+        rows = slice(None) if self.rows is None else self.rows
+        where = '"record":'
+        if self.batch.partition != NO_PARTITION:
+            where = f'"partition":{self.batch.partition},"offset":'
+        spelled = pl.Series([*map(_json, self.labels), "null"])
+        parts = [
+            pl.lit(f'{{"position":{{{where}'),
+            pl.Series(self.batch.offsets[rows]),
+            pl.lit("}"),
+        ]
+        if self.batch.ids is not None:
+            ids = self.batch.ids
+            chosen = ids if self.rows is None else [ids[row] for row in self.rows]
+            parts += [pl.lit(',"id":'), pl.Series(list(map(_json, chosen)), dtype=pl.String)]
+        probabilities = pl.Series(np.round(self.probabilities, 6), nan_to_null=True)
+        parts += [
+            pl.lit(',"prediction":'),
+            spelled.gather(self.served),
+            pl.lit(',"probability":'),
+            probabilities.cast(pl.String).fill_null("null"),
+            pl.lit("}\n"),
+        ]
+        text: str = pl.select(pl.concat_str(parts).str.join("")).item()
+        return text.encode()
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+@dataclass(frozen=True)
+class Status:
+    report: Json
+    progress: Progress
+    rate: float
+    """Records a second, lately."""
+    saved_at: float | None
+    """The time of the last checkpoint, in seconds since the epoch."""
+
+
+class Sink:
+    """Where a run's output goes. A sink overrides what it cares about."""
+
+    wants_predictions = False
+
+    def event(self, event: Json) -> None:
+        """A `report`, `epoch`, `state`, `drift` or `summary`."""
+
+    def predictions(self, predictions: Predictions) -> None:
+        """Called only if `wants_predictions`."""
+
+    def reject(self, reject: Reject) -> None: ...
+
+    def pulse(self, status: Status) -> None:
+        """Called a few times a second, busy or idle."""
+
+    def flush(self) -> Json:
+        """Make all output so far durable, or raise. The checkpoint keeps what this returns."""
+        return {}
+
+    def close(self) -> None:
+        """Always called, also after a failure."""
