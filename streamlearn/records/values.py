@@ -12,7 +12,7 @@ from streamlearn.errors import BadRecord, quoted
 
 MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
 MAX_NESTING = 32
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "-nan", "+nan", "null"})
 BOOLEANS = {"false": 0.0, "true": 1.0}
 
 Value = float | str | tuple[str, ...]

@@ -1,0 +1,178 @@
+"""How a delimited file is laid out, judged from its first rows."""
+
+import codecs
+from collections import Counter
+from dataclasses import dataclass, field
+
+from streamlearn.errors import StreamlearnError, quoted
+from streamlearn.reading.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE
+from streamlearn.reading.numerals import Numerals
+from streamlearn.reading.rows import split_row
+from streamlearn.records.values import read_text
+
+SAMPLE_ROWS = 200
+SAMPLE_BYTES = 1 << 20
+_SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
+_TITLE_ROWS = 30
+
+
+@dataclass
+class Dialect:
+    separator: str
+    names: list[str]
+    has_header: bool
+    trailing: bool
+    """Whether rows may end with one separator too many."""
+    numerals: Numerals
+
+
+@dataclass
+class Layout:
+    dialect: Dialect
+    start: int
+    """Where the records begin."""
+    certain: bool
+    """Whether a quiet pipe need not be waited on for more rows."""
+    notices: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Row:
+    cells: list[str]
+    start: int
+    stop: int
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def find_layout(text: bytes, label: str, name: str) -> Layout | None:
+    """None if the text has only blank rows."""
+    samples = {separator: _sample(text, separator) for separator in _SEPARATORS}
+    separator = max(samples, key=lambda separator: _regularity(samples[separator], label))
+    if _usual_width(samples[separator]) < 2:
+        separator = ","
+    rows = samples[separator]
+    if not rows:
+        return None
+    first, named = _first_row(rows, label)
+    top, body = rows[first], rows[first + 1 :]
+    has_header = named or _is_header(top.cells, [row.cells for row in body])
+    _check_text(text[top.start : top.stop], has_header, name)
+    notices = []
+    if first:
+        title = quoted(text[rows[0].start : rows[0].stop - 1].decode(errors="replace"))
+        notices.append(f"Skipped {first} row(s) above the table, starting with {title}.")
+    if has_header:
+        names, trailing = _header_names(top.cells, body, notices)
+    else:
+        body = [top, *body]
+        names, trailing = [str(column + 1) for column in range(len(top.cells))], False
+        notices.append(f"The first row is no header, so columns are named 1 to {len(names)}.")
+    numerals = Numerals.shown_by((cell for row in body for cell in row.cells), separator)
+    dialect = Dialect(separator, names, has_header, trailing, numerals)
+    certain = bool(body) and top.filled > 1
+    return Layout(dialect, top.stop if has_header else top.start, certain, notices)
+
+
+def _sample(text: bytes, separator: str) -> list[_Row]:
+    rows: list[_Row] = []
+    at = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
+    while at < len(text) and len(rows) < SAMPLE_ROWS and (at < SAMPLE_BYTES or not rows):
+        row = split_row(text, at, separator.encode(), final=True)
+        assert row
+        cells = [cell.decode(errors="replace").strip() for cell in row.cells]
+        if any(cells):
+            rows.append(_Row(cells, at, row.stop))
+        at = row.stop
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    return max(widths, key=lambda width: (widths[width], width), default=1)
+
+
+def _names_label(row: _Row, label: str) -> bool:
+    wanted = label.strip().casefold()
+    return not wanted.isdigit() and row.filled > 1 and wanted in map(str.casefold, row.cells)
+
+
+def _regularity(rows: list[_Row], label: str) -> tuple[bool, float]:
+    """How well a separator explains the rows."""
+    width = _usual_width(rows)
+    fitting = sum(len(row.cells) > 1 and abs(len(row.cells) - width) <= 1 for row in rows)
+    named = any(_names_label(row, label) for row in rows[:_TITLE_ROWS])
+    return named, round(fitting / max(len(rows), 1), 1)
+
+
+def _first_row(rows: list[_Row], label: str) -> tuple[int, bool]:
+    """The row below any title, and whether it names the label."""
+    width = _usual_width(rows)
+    top = list(enumerate(rows[:_TITLE_ROWS]))
+    for index, row in top:
+        if _names_label(row, label):
+            if abs(len(row.cells) - width) <= 1 or index + 1 == len(rows):
+                return index, True
+        elif len(row.cells) == width and _has_number(row.cells) and row.filled > 2:
+            break
+    for index, row in top:
+        # A spreadsheet pads a title with separators to the table's width.
+        enough = row.filled > 1 and (_has_number(row.cells) or 2 * row.filled > width)
+        ragged = abs(len(row.cells) - width) == 1 and row.filled > 2 and not _has_number(row.cells)
+        if enough and (len(row.cells) == width or ragged):
+            return index, False
+    return 0, False
+
+
+def _is_number(cell: str) -> bool:
+    return isinstance(read_text(cell.replace(",", "")), float)
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(map(_is_number, cells))
+
+
+def _is_header(top: list[str], body: list[list[str]]) -> bool:
+    columns = list(zip(top, *(row for row in body if len(row) >= len(top)), strict=False))
+    recurring = 0
+    for cell, *below in columns:
+        filled = [other for other in below if read_text(other) is not None]
+        if isinstance(read_text(cell), str) and not _is_number(cell):
+            if filled and all(map(_is_number, filled)):
+                return True
+            recurring += cell in filled
+    if len(top) > 3 and top == [str(column) for column in range(len(top))]:
+        return True  # as pandas names unnamed columns
+    return not _has_number(top) and 2 * recurring < len(top)
+
+
+def _check_text(row: bytes, is_header: bool, name: str) -> None:
+    cause = None
+    if b"\0" in row:
+        cause = f"{NOT_TEXT} or utf-16, or save it as CSV if it is a workbook"
+    elif len(row) > MAX_RECORD_BYTES + 1:
+        cause = TOO_LARGE
+    elif is_header and row.decode(errors="replace").encode() != row:
+        cause = NOT_TEXT
+    if cause:
+        raise StreamlearnError(f"Cannot read the first row of {name}: {cause}")
+
+
+def _header_names(cells: list[str], body: list[_Row], notices: list[str]) -> tuple[list[str], bool]:
+    width = len(cells)
+    while not cells[width - 1] and not any(any(row.cells[width - 1 :]) for row in body):
+        width -= 1
+    longer = sum(len(row.cells) > width and not any(row.cells[width:]) for row in body)
+    names: dict[str, None] = {}
+    renamed = []
+    for column, cell in enumerate(cells[:width], 1):
+        name = cell or str(column)
+        while name in names:
+            name = f"{name}_{column}"
+            renamed.append(name)
+        names[name] = None
+    if renamed:
+        notices.append(f"Repeated column names got their column's number: {quoted(renamed[0])}.")
+    return list(names), width < len(cells) or 2 * longer > len(body)

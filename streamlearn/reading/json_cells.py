@@ -1,0 +1,193 @@
+"""The values of JSON messages: the usual shape through a `Shape`, any other record by record."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from itertools import chain, compress
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamlearn.errors import BadRecord, quoted
+from streamlearn.jit import Ints
+from streamlearn.reading.cells import Cells, Entries, Parsed
+from streamlearn.reading.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE
+from streamlearn.reading.fields import IGNORED, Fields
+from streamlearn.reading.shapes import Shape
+from streamlearn.reading.texts import CATEGORY, NO_INTS, PROSE, TAG, Texts
+from streamlearn.records.values import MAX_MAGNITUDE, MAX_NESTING, flatten
+
+_SHAPE_SAMPLE = 64
+_RECORDS_BETWEEN_SHAPES = 20_000
+_NUMBER, _TEXT, _TAGS, _NOTHING = range(4)
+_SORTS = {
+    float: _NUMBER,
+    int: _NUMBER,
+    bool: _NUMBER,
+    str: _TEXT,
+    tuple: _TAGS,
+    type(None): _NOTHING,
+}
+_SCALARS = frozenset(_SORTS)
+_NOT_JSON_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)')
+_decode = msgspec.json.Decoder().decode
+
+
+class JsonParser:
+    def __init__(self, fields: Fields) -> None:
+        self.fields = fields
+        self._shape: Shape | None = None
+        self._misses = _RECORDS_BETWEEN_SHAPES
+
+    def parse(self, messages: Sequence[bytes | None]) -> Parsed:
+        reading, count = self.fields.reading, len(messages)
+        if count >= _SHAPE_SAMPLE and self._misses >= _RECORDS_BETWEEN_SHAPES:
+            self._shape, self._misses = Shape.of(_sample(messages), self.fields), 0
+        if self._shape and count >= _SHAPE_SAMPLE // 8:
+            cells, reserved, others = self._shape.parse(messages)
+            self._misses += len(others)
+        else:
+            cells, others = Cells(self.fields, NO_INTS, np.empty((count, 0))), list(range(count))
+            reserved = {name: [None] * count for name in reading.reserved}
+            self._misses += count
+        records, rows, faults = [], [], {}
+        for row in others:
+            try:
+                record, own = self._features_of(load(messages[row]))
+            except BadRecord as fault:
+                faults[row] = str(fault)
+                continue
+            records.append(record)
+            rows.append(row)
+            for name, value in own.items():
+                reserved[name][row] = value
+        if records:
+            self._add(cells, records, rows)
+        return Parsed(
+            cells,
+            *coded(reserved[reading.label]),
+            ids=None if reading.id is None else reserved[reading.id],
+            times=None if reading.time is None else reserved[reading.time],
+            faults=faults,
+        )
+
+    def _features_of(self, record: dict[str, Any]) -> tuple[dict[Any, Any], dict[str, Any]]:
+        """A record with no nesting left, and the values of its reserved fields."""
+        reading = self.fields.reading
+        own = {name: _take(record, name) for name in dict.fromkeys(reading.reserved)}
+        for name, value in own.items():
+            if type(value) not in _SCALARS:
+                raise BadRecord(f"field {quoted(name)} holds a list or an object; give one value")
+        for name in reading.drop:
+            _take(record, name)
+        prose = {}
+        for name in reading.text:
+            if (value := _take(record, name)) is not None:
+                prose[name] = as_prose(value)
+        nested = not _SCALARS.issuperset(map(type, record.values()))
+        flat: dict[Any, Any] = flatten(record) if nested else record
+        flat.update(prose)
+        return flat, own
+
+    def _add(self, cells: Cells, records: list[dict[str, Any]], record_rows: list[int]) -> None:
+        rows = np.repeat(record_rows, list(map(len, records)))
+        names = chain.from_iterable(records)
+        fields = np.fromiter(map(self.fields.__getitem__, names), np.int64, len(rows))
+        values = list(chain.from_iterable(map(dict.values, records)))
+        sorts = np.frombuffer(bytes(map(_SORTS.__getitem__, map(type, values))), np.uint8)
+        sorts = np.where(fields == IGNORED, _NOTHING, sorts)
+        chosen = sorts == _NUMBER
+        numbers = list(compress(values, chosen.tobytes()))
+        try:
+            floats = np.array(numbers, np.float64)
+        except OverflowError:
+            floats = np.array([n if abs(n) <= MAX_MAGNITUDE else np.inf for n in numbers], float)
+        cells.numbers = Entries(rows[chosen], fields[chosen], floats)
+        if (chosen := sorts == _TEXT).any():
+            kinds = np.full(np.count_nonzero(chosen), CATEGORY)
+            for name in self.fields.reading.text:
+                kinds[fields[chosen] == self.fields[name]] = PROSE
+            texts = list(compress(values, chosen.tobytes()))
+            cells.texts += Texts.of(texts, rows[chosen], fields[chosen], kinds)
+        if (chosen := sorts == _TAGS).any():
+            lists = list(compress(values, chosen.tobytes()))
+            at = np.repeat(np.flatnonzero(chosen), list(map(len, lists)))
+            tags = list(chain.from_iterable(lists))
+            cells.texts += Texts.of(tags, rows[at], fields[at], np.full(len(at), TAG))
+
+
+def load(message: bytes | None) -> dict[str, Any]:
+    if not message:
+        what = "a tombstone" if message is None else "empty"
+        raise BadRecord(f"the message is {what}; send one JSON object a message")
+    if len(message) - message.endswith(b"\n") > MAX_RECORD_BYTES:
+        raise BadRecord(TOO_LARGE)
+    try:
+        try:
+            record = _decode(message)
+        except msgspec.DecodeError:
+            message.decode()
+            record = _decode(_mended(message))
+    except UnicodeDecodeError:
+        raise BadRecord(NOT_TEXT) from None
+    except RecursionError:
+        raise BadRecord(f"it is nested more than {MAX_NESTING} deep; flatten it") from None
+    except msgspec.DecodeError as error:
+        cause = quoted(str(error).removeprefix("JSON is malformed: "))[1:-1]
+        raise BadRecord(f"it is not valid JSON ({cause}); give one whole object") from None
+    if not isinstance(record, dict):
+        raise BadRecord('it is JSON, but no object; name the values, as in {"x": 1, "label": 0}')
+    return record
+
+
+def _mended(message: bytes) -> bytes:
+    """Without a byte-order mark, and with the NaN and Infinity that Python writes in quotes."""
+    message = message.removeprefix(codecs.BOM_UTF8)
+    if b"NaN" not in message and b"Infinity" not in message:
+        return message
+    return _NOT_JSON_NUMBER.sub(lambda found: b'"%b"' % found[1] if found[1] else found[0], message)
+
+
+def _sample(messages: Sequence[bytes | None]) -> list[dict[str, Any]]:
+    records, size = [], 0
+    for message in messages[:: len(messages) // _SHAPE_SAMPLE]:
+        size += len(message or b"")
+        if size > MAX_RECORD_BYTES:
+            break
+        try:
+            records.append(load(message))
+        except BadRecord:
+            continue
+    return records
+
+
+def _take(record: dict[str, Any], name: str) -> Any:
+    """Remove and return the value that has this dotted name."""
+    if name in record:
+        return record.pop(name)
+    dot = 0
+    while dot := name.find(".", dot) + 1:
+        inner = record.get(name[: dot - 1])
+        if isinstance(inner, dict) and (value := _take(inner, name[dot:])) is not None:
+            return value
+    return None
+
+
+def as_prose(value: object) -> str | None:
+    """What a `--text` field says, whatever JSON value it holds."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, int | float):
+        return str(value)
+    if isinstance(value, list) and _SCALARS.issuperset(map(type, value)):
+        return " ".join(str(item) for item in value if item is not None)
+    raise BadRecord("a --text field holds an object; name a field inside it, as in post.title")
+
+
+def coded(labels: Sequence[Any]) -> tuple[Ints, Sequence[Any]]:
+    """Each label's index among the distinct ones, and those."""
+    codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+    if (0 in codes or 1 in codes) and len(set(map(type, labels)) & {bool, int, float}) > 1:
+        return np.arange(len(labels)), labels  # a dict takes true and 1 for the same
+    return np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels)), list(codes)

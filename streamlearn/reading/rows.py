@@ -1,0 +1,86 @@
+"""Where the rows of delimited text end, and the cells of those that polars would refuse."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamlearn.jit import Ints
+from streamlearn.reading.chunks import MAX_RECORD_BYTES
+
+MAX_ROW_LINES = 10_000
+NEWLINE, QUOTE = b'\n"'
+
+
+@dataclass
+class Row:
+    cells: list[bytes]
+    stop: int
+    """Just past its line end."""
+    unclosed: bool = False
+    """A cell opens a quote that nothing closes; it is given as it stands."""
+
+
+def split_row(text: bytes, start: int, separator: bytes, *, final: bool) -> Row | None:
+    """The row at `start`, or None if that depends on what follows `text`, which ends a line.
+
+    A quote counts only where it opens a cell and another closes that cell; any other is text.
+    """
+    line_end = text.index(b"\n", start)
+    if text.find(b'"', start, line_end) < 0:
+        return Row(text[start:line_end].split(separator), line_end + 1)
+    quoted_cell, plain_cell = _cell_patterns(separator)
+    limit = start + MAX_RECORD_BYTES + 1
+    row, at = Row([], 0), start
+    while True:
+        found = quoted_cell.match(text, at, limit)
+        if found and text.count(b"\n", start, found.end(1)) >= MAX_ROW_LINES:
+            found, row.unclosed = None, True
+        if found and found[2]:
+            row.cells.append(found[1].replace(b'""', b'"'))
+        else:
+            if found and found.end() == len(text) < limit and not final:
+                return None
+            if found and b"\n" in found[1]:
+                row.unclosed = True
+            found = plain_cell.match(text, at)
+            assert found
+            row.cells.append(found[1])
+        at = found.end()
+        if text[at - 1] == NEWLINE:
+            row.stop = at
+            return row
+
+
+@functools.cache
+def _cell_patterns(separator: bytes) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    ends = re.escape(separator) + b"\n"
+    return (
+        re.compile(b' *+"((?:[^"]++|"")*+)(" *+[%b])?' % ends),
+        re.compile(b"([^%b]*+)[%b]" % (ends, ends)),
+    )
+
+
+def count_cells(
+    text: NDArray[np.uint8], line_ends: Ints, separator: int, has_quotes: bool
+) -> NDArray[np.int64]:
+    """The cells in each line, or 0 where its quotes are anything but strict and within the line."""
+    separators = np.flatnonzero(text == separator)
+    counts = np.diff(np.searchsorted(separators, line_ends), prepend=0) + 1
+    if not has_quotes:
+        return counts
+    quotes = np.flatnonzero(text == QUOTE)
+    in_line = np.diff(np.searchsorted(quotes, line_ends), prepend=0)
+    lines = np.repeat(np.arange(len(line_ends)), in_line)
+    unpaired = in_line % 2 == 1
+    paired = ~unpaired[lines]
+    opening, closing, lines = quotes[paired][::2], quotes[paired][1::2], lines[paired][::2]
+    inside = np.searchsorted(separators, closing) - np.searchsorted(separators, opening)
+    counts -= np.bincount(lines, inside, len(counts)).astype(np.int64)
+    borders = np.zeros(256, bool)
+    borders[[separator, NEWLINE, QUOTE]] = True
+    counts[lines[~(borders[text[opening - 1]] & borders[text[closing + 1]])]] = 0
+    counts[unpaired] = 0
+    return counts
