@@ -12,7 +12,7 @@ import logging
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, TypeVar, cast, get_type_hints
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
@@ -64,6 +64,22 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
 def compiled(function: Function) -> Function:
     """The machine code for a kernel, typed by its annotations and cached on disk."""
     return cast(Function, _compile(function))
+
+
+class Kernel(Generic[Function]):
+    """`compiled(function)` as a class attribute: compiled on first use, then a plain lookup."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> Function:
+        if instance is None:  # looked at, as by `abc` or `doctest`, but not used
+            return self._function
+        setattr(owner, self._name, staticmethod(compiled(self._function)))
+        return compiled(self._function)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -1,0 +1,217 @@
+"""The perceptron as a river classifier."""
+
+from collections.abc import Hashable, Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamlearn.errors import BadRecord, WrongCall, quoted
+from streamlearn.learner.learner import MAX_FEATURES, Learner
+from streamlearn.learner.lesson import Lesson
+from streamlearn.learner.table_kernel import RAW
+from streamlearn.records.batch import NO_LABEL
+from streamlearn.records.frames import Frame, label_codes
+
+MAX_HIDDEN = 100_000
+MAX_SAMPLE_WEIGHT = 1e30
+
+
+class Perceptron(base.Classifier):
+    """The mistake-driven perceptron.
+
+    It predicts the positive label if `w·x + b > 0`. Only when that is wrong does it add
+    `learning_rate * y * x` to the weights. With more than two labels each has its own weights,
+    and a mistake moves the true label's and the predicted one's.
+
+    Parameters
+    ----------
+    learning_rate
+        Scales the weights as shown. It changes no prediction.
+    standardize
+        Centre and scale each number by its running mean and deviation.
+    average
+        Serve the raw weights or one of three averages of them, whichever has lately erred
+        least. Learning stays the same.
+    hidden
+        Add this many fixed random cosine units, so that the boundary can curve.
+    seed
+        Chooses the hidden units.
+    max_features
+        Past this many features, new ones are hashed into shared weights.
+
+    Examples
+    --------
+    >>> model = Perceptron()
+    >>> model.learn_one({"links": 3, "sender": "unknown"}, "yes")
+    >>> model.learn_one({"links": 0, "sender": "friend"}, "no")
+    >>> model.predict_one({"links": 2})
+    'yes'
+    >>> sorted(model.weights.items()), model.intercept
+    ([('links', 3.0), ('sender=friend', -1.0), ('sender=unknown', 1.0)], 0.0)
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = 1.0,
+        *,
+        standardize: bool = False,
+        average: bool = False,
+        hidden: int = 0,
+        seed: int = 0,
+        max_features: int = MAX_FEATURES,
+    ) -> None:
+        if not 0 < learning_rate < np.inf:
+            raise WrongCall(f"learning_rate must be above 0 and finite, not {learning_rate!r}")
+        check_count("hidden", hidden, 0, MAX_HIDDEN)
+        check_count("seed", seed, -(2**63), 2**63 - 1)
+        check_count("max_features", max_features, 1, 2**30)
+        self.learning_rate = learning_rate
+        self.standardize = standardize
+        self.average = average
+        self.hidden = hidden
+        self.seed = seed
+        self.max_features = max_features
+        self.learner = Learner.blank(
+            standardize=bool(standardize),
+            average=bool(average),
+            hidden=hidden,
+            seed=seed,
+            max_features=max_features,
+        )
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {}
+        yield {"standardize": True, "average": True, "hidden": 8}
+
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
+        """Learn one record, with the sample weight `w`. A bad one raises and changes nothing."""
+        self.learner.learn(x, y, w if w == 1.0 else sample_weight(w))
+
+    def predict_one(self, x: dict[Any, Any]) -> Any:  # type: ignore[override]
+        """The predicted label, or None while the label that it would name has yet to be seen."""
+        learner = self.learner
+        served = learner.predict(x)
+        return None if served == NO_LABEL else learner.labels.values[served]
+
+    def predict_proba_one(self, x: dict[Any, Any]) -> dict[Any, float]:  # type: ignore[override]
+        self.learner.predict(x, with_probabilities=True)
+        return self.learner.probabilities()
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn a table's rows in order, as `learn_one` would. A bad one changes nothing."""
+        frame, (labels, label_values) = Frame(X), label_codes(y)
+        if len(labels) != len(frame.features):
+            raise BadRecord(f"X has {len(frame.features)} rows but y has {len(labels)} labels")
+        known = self.learner.labels
+        known.check({label for label in label_values if label not in known.places})
+        weights = None if w is None else _sample_weights(w, len(labels))
+        # Undoing is cheaper than a pass to check the numbers, unless the model is the larger.
+        before = None
+        if frame.features.columns.size > 4 * self.learner.model.table.size:
+            before = self.learner.state()
+        else:
+            frame.check_numbers()
+        lesson = Lesson(self.learner, frame.features, labels, label_values, weights=weights)
+        try:
+            lesson.advance(0, len(labels))
+        except BadRecord:
+            if before is not None:
+                self.learner.roll_back(before)
+            frame.check_numbers()
+            raise
+        finally:
+            lesson.finish()
+
+    def predict_many(self, X: Any) -> Any:
+        frame = Frame(X)
+        frame.check_numbers()
+        lesson = Lesson(self.learner, frame.features)
+        lesson.advance(0, len(frame.features))
+        labels = np.fromiter([*self.learner.labels.values, None], object)
+        return frame.series(labels[lesson.outcomes.served].tolist())
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """One column a label, in the order of `labels`."""
+        frame = Frame(X)
+        frame.check_numbers()
+        lesson = Lesson(self.learner, frame.features, with_probabilities=True)
+        lesson.advance(0, len(frame.features))
+        known = [self.learner.labels.places[label] for label in self.labels]
+        probabilities = lesson.outcomes.probabilities[:, known]
+        return frame.table(self.labels, probabilities if len(known) > 1 else probabilities**0)
+
+    @property
+    def labels(self) -> list[Any]:
+        """The labels met so far. Of two, the second is positive."""
+        return [label for label in self.learner.labels.values if label is not None]
+
+    @property
+    def weights(self) -> dict[Any, Any]:
+        """The rule's own weights by feature name; with more than two labels, such a dict each."""
+        names = self.learner.names[1:]
+        return self._shown(lambda column: dict(zip(names, column[1:], strict=True)))  # type: ignore[no-any-return]
+
+    @property
+    def intercept(self) -> Any:
+        """A number; with more than two labels, a dict of one each."""
+        return self._shown(lambda column: column[0])
+
+    def _shown(self, pick: Any) -> Any:
+        weights = self.learner.lane(RAW) * self.learning_rate + 0.0
+        if weights.shape[1] == 1:
+            return pick(weights[:, 0].tolist())
+        return {label: pick(column) for label, column in self.learner.by_label(weights).items()}
+
+    def debug_one(self, x: dict[Any, Any], decimals: int = 5) -> str:
+        """A table of each feature's part in the score for the predicted, or positive, label."""
+        from river.utils.pretty import print_table
+
+        learner = self.learner
+        served = learner.predict(x)
+        vector = served if learner.model.labels > 2 else 0
+        weights = learner.lane(learner.model.leader)[:, vector] * self.learning_rate
+        record, hidden = learner.door.record, learner.model.hidden
+        named: dict[int, Hashable] = {0: "intercept"} | learner.door.named(x)
+        names = [named[key] for key in record.keys[: record.size].tolist()]
+        names += learner.names[1 : 1 + hidden]
+        parts = [
+            (str(name), value, weight, value * weight)
+            for name, value, slot in zip(
+                names, learner.work.inputs, learner.work.slots, strict=False
+            )
+            for weight in [weights[slot] if slot >= 0 else 0.0]
+        ]
+        parts.sort(key=lambda part: -part[3])
+        columns = [[part[0] for part in parts]]
+        columns += [[f"{part[at] + 0.0:,.{decimals}f}" for part in parts] for at in (1, 2, 3)]
+        return print_table(["Name", "Value", "Weight", "Contribution"], columns)
+
+
+def check_count(name: str, value: object, low: int, high: int) -> None:
+    if not (isinstance(value, Integral) and low <= int(value) <= high):
+        raise WrongCall(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}")
+
+
+def sample_weight(w: Any) -> float:
+    try:
+        if 0 <= w <= MAX_SAMPLE_WEIGHT:
+            return float(w)
+    except TypeError:
+        pass
+    raise BadRecord(f"the sample weight {quoted(w)} must be from 0 to {MAX_SAMPLE_WEIGHT:g}")
+
+
+def _sample_weights(w: Any, count: int) -> Any:
+    weights = np.asarray(w, np.float64)
+    if weights.shape not in ((), (count,)):
+        raise BadRecord(f"X has {count} rows but w has the shape {weights.shape}")
+    sample_weight(float(weights.min(initial=0)))
+    sample_weight(float(weights.max(initial=0)))
+    return np.full(count, weights)

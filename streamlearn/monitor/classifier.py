@@ -1,0 +1,217 @@
+"""The monitor as a river classifier that wraps another."""
+
+import hashlib
+import inspect
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from river import base
+
+from streamlearn.errors import BadRecord, WrongCall, quoted
+from streamlearn.jit import Kernel
+from streamlearn.learner.perceptron import Perceptron, check_count, sample_weight
+from streamlearn.monitor.anatomy import called_behind_a_moving_step, dissect
+from streamlearn.monitor.prover import Prover
+from streamlearn.monitor.served import NOT_SERVED, Served
+from streamlearn.monitor.watch import Watch
+from streamlearn.records.batch import NO_LABEL, NO_PARTITION
+from streamlearn.records.dicts import DictDoor, refuse
+from streamlearn.records.labels import Labels
+from streamlearn.records.rows_kernel import fingerprint, load_first
+from streamlearn.records.values import flatten, unusable_number
+
+MAX_WINDOW = 10_000_000
+
+
+class Monitor(base.Wrapper[Any], base.Classifier):
+    """Scores a classifier test-then-train, and says whether it can settle.
+
+    It scores the prediction that it served for a record, or a fresh one if it served none.
+
+    Parameters
+    ----------
+    model
+        Any river classifier, or a pipeline that ends in one.
+    window
+        How many records the rolling figures cover.
+
+    Examples
+    --------
+    >>> model = Monitor(Perceptron())
+    >>> for a, b in [(0, 0), (0, 1), (1, 0), (1, 1)] * 5:
+    ...     model.learn_one({"a": a, "b": b}, a != b)
+    >>> model.report()["state"]
+    'cycling'
+    """
+
+    _load = Kernel(load_first)
+    _fingerprint_of = Kernel(fingerprint)
+
+    def __init__(self, model: Any, window: int = 1000) -> None:
+        check_count("window", window, 1, MAX_WINDOW)
+        if not isinstance(model, base.Estimator) or not isinstance(
+            base.unwrap_estimator(model), base.Classifier
+        ):
+            raise WrongCall(f"{quoted(model)} is not a river classifier, nor a pipeline of one")
+        self.model: Any = model
+        self.window = window
+        self._anatomy = anatomy = dissect(model)
+        learner = anatomy.perceptron.learner if anatomy.perceptron else None
+        self._direct = learner if model is anatomy.perceptron else None
+        self._door, self._served = DictDoor(), Served()
+        self._placed = False
+        prover = Prover(
+            anatomy.provable, sums_are_steps=bool(self._direct) and not model.standardize
+        )
+        self.watch = Watch(
+            window, learner.labels if learner and self._direct else Labels(), learner, prover
+        )
+
+    @property
+    def _wrapped_model(self) -> Any:
+        return self.model
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"model": Perceptron()}
+
+    def report(self) -> dict[str, Any]:
+        """The figures and the verdict. A bad record raises here, so `rejected` is always 0."""
+        return self.watch.report() | {"rejected": 0}
+
+    def pop_events(self) -> list[dict[str, Any]]:
+        """The `state` and `drift` events since the last call, the latest thousand at most."""
+        events = list(self.watch.events)
+        self.watch.events.clear()
+        return events
+
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        if learner := self._direct:
+            place = learner.predict(x)
+            prediction = None if place == NO_LABEL else learner.labels.values[place]
+            mark = self._fingerprint_of(learner.door.record)
+        else:
+            x_clean, mark = self._checked(x)
+            prediction = self.model.predict_one(x_clean, **kwargs)
+        self._served.remember(x, mark, prediction)
+        return prediction
+
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        x_clean, mark = self._checked(x)
+        probabilities: dict[Any, float] = self.model.predict_proba_one(x_clean, **kwargs)
+        if self._anatomy.perceptron:  # its probabilities can tie where its scores do not
+            prediction = self.model.predict_one(x_clean, **kwargs)
+        else:
+            prediction = max(probabilities, key=probabilities.__getitem__, default=None)
+        self._served.remember(x, mark, prediction)
+        return probabilities
+
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, **kwargs: Any) -> None:
+        if not self._placed:
+            self._placed = True
+            if called_behind_a_moving_step():
+                self.watch.prover.disable()
+        self.learn_at(x, y, w, kwargs, NOT_SERVED, NO_PARTITION, -1)
+
+    def learn_at(
+        self,
+        x: dict[Any, Any],
+        y: Any,
+        w: float,
+        kwargs: dict[str, Any],
+        served: Any,
+        partition: int,
+        offset: int,
+    ) -> None:
+        """`learn_one` for a caller that knows the record's position and what was served for it."""
+        watch, labels = self.watch, self.watch.labels
+        if w != 1.0:
+            w, watch.prover.sums_are_steps = sample_weight(w), False
+        if learner := self._direct:
+            fresh = learner.learn(x, y, w)
+            door, rival = learner.door, learner.work.rival
+            if served is NOT_SERVED:
+                served = self._served.recall(x, self._fingerprint_of(door.record))
+            if served is NOT_SERVED:
+                served = None if fresh == NO_LABEL else labels.values[fresh]
+            label = labels.places.get(y)
+            if label is None:  # a new label with no weight
+                return
+        else:
+            labels.find(y)
+            x_clean, mark = self._checked(x)
+            if served is NOT_SERVED:
+                served = self._served.recall(x, mark)
+            if served is NOT_SERVED:
+                served = self.model.predict_one(x_clean)
+            door, (label, rival) = self._door, self._teach(x_clean, y, w, kwargs, served)
+        place = NO_LABEL if served is None else labels.place(served)
+        watch.count(door, label, place, rival, partition, offset)
+
+    def _teach(
+        self, x: Any, y: Any, w: float, kwargs: dict[str, Any], served: Any
+    ) -> tuple[int, int]:
+        """Let a model other than our bare perceptron learn. Returns the label and its rival."""
+        labels, learner = self.watch.labels, self.watch.learner
+        if learner:
+            learner.work.rival = NO_LABEL  # a filter in the pipeline may hold the record back
+        if w:
+            self.model.learn_one(x, y, **kwargs, **{"w": w} if w != 1 and self._weighs else {})
+        label = labels.place(y)
+        if not learner:
+            wrong = w and served is not None and served != y
+            return label, labels.place(served) if wrong else NO_LABEL
+        if learner.work.rival == NO_LABEL:
+            return label, NO_LABEL
+        if self.watch.prover.sums.collecting and self._anatomy.fixed_maps:
+            for step in self._anatomy.fixed_maps:
+                x = step.transform_one(x)
+            self._door.fill(x)
+        rival = learner.labels.values[learner.work.rival]
+        return label, 0 if rival is None else labels.place(rival)
+
+    @property
+    def _weighs(self) -> bool:
+        parameters = inspect.signature(self.model.learn_one).parameters
+        return "w" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+    def _checked(self, x: Any) -> tuple[Any, int]:
+        """A record fit for the model, and its fingerprint.
+
+        A pipeline that raises has already half updated its scaler, so checks come first.
+        """
+        door = self._door
+        try:
+            door.fill(x)
+            if not self._load(door.record, door.rows):
+                refuse(x)
+        except BadRecord:
+            if self._anatomy.scaled or self._direct:
+                raise
+            return x, _fingerprint_of_anything(x)
+        if self._anatomy.scaled and (not door.plain or door.record.size <= len(x)):
+            x = _numbers_only(x)
+        return x, self._fingerprint_of(door.record)
+
+
+def _numbers_only(x: Any) -> dict[Any, Any]:
+    """The record without its missing values, which would turn a scaler's mean into NaN."""
+    flat = flatten(x)
+    for field, value in flat.items():
+        if not isinstance(value, float):
+            raise BadRecord(
+                f"field {quoted(field)} holds {quoted(value)}, which a scaler cannot take; "
+                "Perceptron(standardize=True) takes numbers and categories together"
+            )
+    return flat
+
+
+def _fingerprint_of_anything(x: Any) -> int:
+    """For records that only the user's own model understands: dates, documents."""
+    if isinstance(x, dict):
+        for field, value in x.items():
+            if isinstance(value, float) and math.isinf(value):
+                raise unusable_number(field, value) from None
+        x = sorted(map(repr, x.items()))
+    return int.from_bytes(hashlib.blake2b(repr(x).encode(), digest_size=8).digest())

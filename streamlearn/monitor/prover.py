@@ -1,0 +1,186 @@
+"""Keeps the recent sums of updates, and decides, by counts alone, when to look for a proof."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from streamlearn.monitor import gordan
+from streamlearn.monitor.sums_kernel import (
+    MAX_WIDTH,
+    MOST_CELLS_A_SUM,
+    OFFSET,
+    PARTITION,
+    RECORDS,
+    SUM,
+    UPDATES,
+    Sums,
+)
+from streamlearn.records.batch import Position, position
+
+MAX_CELLS = 1 << 20
+SHORTEST_LIFE = 50_000
+
+
+@dataclass
+class Proof:
+    witness: list[Position]
+    period: int | None
+    """Updates after which the weights are exactly what they were."""
+    since: int
+    """The record count at the witness's oldest record."""
+    at: int
+    update_rate: float
+    """Updates a record, between the two."""
+
+
+@dataclass
+class Prover:
+    enabled: bool
+    sums_are_steps: bool
+    """Whether the weights move by exactly these sums, so that a period can be told."""
+    width: int = 0
+    resting_until: int = 0
+    sums: Sums = field(default_factory=Sums)
+
+    def __post_init__(self) -> None:
+        if not self.sums.due:
+            self.clear()
+
+    @property
+    def life(self) -> int:
+        """Records after which a sum or a proof is too old. Wide proofs cost more to renew."""
+        return max(SHORTEST_LIFE, 100 * min(self.width, MAX_WIDTH) ** 2)
+
+    def state(self) -> dict[str, Any]:
+        sums = self.sums
+        used = {
+            "cells": sums.cells[: sums.size],
+            "amounts": sums.amounts[: sums.size],
+            "origins": sums.origins[: 2 * (sums.count - sums.dropped) + (sums.half_size > 0)],
+            "half_keys": sums.half_keys[: sums.half_size],
+            "half_values": sums.half_values[: sums.half_size],
+        }
+        return vars(self) | {"sums": Sums.restore(sums.fields() | used).fields()}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Prover":
+        prover = cls(**state | {"sums": Sums.restore(state["sums"])})
+        prover._make_room()
+        return prover
+
+    def clear(self, resting_until: int = 0) -> None:
+        self.resting_until = resting_until
+        self.sums = Sums(
+            collecting=self.enabled and not resting_until,
+            due=1,
+            cells=np.zeros((0, 3)),
+            amounts=np.zeros((0, 3)),
+            origins=np.zeros((0, 4)),
+        )
+        self._make_room()
+
+    def disable(self) -> None:
+        self.enabled = False
+        self.clear()
+
+    def review(self, records: int, updates: int, now: bool = False) -> Proof | None:
+        """Look for a proof if that is due, or asked for `now`; and make room for more sums."""
+        sums = self.sums
+        if not sums.collecting:
+            if self.resting_until and records >= self.resting_until:
+                self.clear()
+            return None
+        if sums.count >= sums.due or now:
+            # Looking at growing intervals keeps the cost small on data that has no proof.
+            sums.due = sums.count + max(1, sums.count // 10, min(self.width, MAX_WIDTH) // 4)
+            if proof := self._look(records, updates):
+                self.clear(resting_until=records + self.life // 2)
+                return proof
+        self._make_room()
+        return None
+
+    def thin(self) -> None:
+        """Bound the sums between looks. Called by count, so that a resumed run drops the same."""
+        held = self.sums.count - self.sums.dropped
+        if held > 2 * self._wanted or self.sums.size > MAX_CELLS:
+            self._drop(held // 2)
+
+    def _look(self, records: int, updates: int) -> Proof | None:
+        sums = self.sums
+        self._drop_old(records)
+        if not sums.size:
+            return None
+        search = gordan.search(sums.cells[: sums.size], sums.amounts[: sums.size])
+        self.width = search.width
+        if search.width > 4 * MAX_WIDTH:  # only a coincidence would give a proof
+            sums.due = 2 * sums.count
+        if search.cancelling is None:
+            return None
+        pairs = sums.origins[: len(sums.origins) // 2 * 2].reshape(-1, 2, 4)
+        origins = pairs[search.cancelling - sums.dropped].reshape(-1, 4)
+        places = np.unique(origins[:, [PARTITION, OFFSET]], axis=0)
+        since, updates_since = origins[0, [RECORDS, UPDATES]].tolist()
+        return Proof(
+            witness=[position(*place) for place in places.tolist()],
+            period=self._period(),
+            since=since,
+            at=records,
+            update_rate=(updates - updates_since + 1) / (records - since + 1),
+        )
+
+    def _period(self) -> int | None:
+        """The fewest successive updates, among those kept, that add up to exactly nothing."""
+        sums = self.sums
+        if not self.sums_are_steps or self.width > MAX_WIDTH:
+            return None
+        cells, amounts = sums.cells[: sums.size], sums.amounts[: sums.size]
+        column = np.unique(cells[:, 1:], axis=0, return_inverse=True)[1]
+        steps = np.zeros((sums.count - sums.dropped + 1, column.max() + 1))
+        steps[cells[:, SUM] - sums.dropped + 1, column] = amounts[:, 0]
+        last_seen: dict[bytes, int] = {}
+        periods = []
+        for at, weights in enumerate(steps.cumsum(axis=0) + 0.0):
+            if weights.tobytes() in last_seen:
+                periods.append(2 * (at - last_seen[weights.tobytes()]))
+            last_seen[weights.tobytes()] = at
+        return min(periods, default=None)
+
+    @property
+    def _wanted(self) -> int:
+        return max(64, 4 * (min(self.width, MAX_WIDTH) + 2))
+
+    def _drop_old(self, records: int) -> None:
+        sums = self.sums
+        held = sums.count - sums.dropped
+        began = sums.origins[: 2 * held : 2, RECORDS]
+        self._drop(max(held - self._wanted, int(np.searchsorted(began, records - self.life))))
+
+    def _drop(self, count: int) -> None:
+        sums = self.sums
+        sums.dropped += count
+        first = int(np.searchsorted(sums.cells[: sums.size, SUM], sums.dropped))
+        for table in (sums.cells, sums.amounts):
+            table[: sums.size - first] = table[first : sums.size]
+        sums.size -= first
+        sums.origins[: len(sums.origins) - 2 * count] = sums.origins[2 * count :]
+
+    def _make_room(self) -> None:
+        sums = self.sums
+        if not sums.collecting:
+            return
+        held = sums.count - sums.dropped
+        if sums.size + MOST_CELLS_A_SUM > len(sums.cells):
+            room = 2 * sums.size + 2 * MOST_CELLS_A_SUM
+            sums.cells, sums.amounts = _grown(sums.cells, room), _grown(sums.amounts, room)
+        if 2 * (held + 1) > len(sums.origins):
+            sums.origins = _grown(sums.origins, 4 * held + 64)
+        if len(sums.half_keys) <= MAX_WIDTH:
+            sums.half_keys = _grown(sums.half_keys, MAX_WIDTH + 1)
+            sums.half_values = _grown(sums.half_values, MAX_WIDTH + 1)
+
+
+def _grown(table: Any, length: int) -> Any:
+    grown = np.zeros((length, *table.shape[1:]), table.dtype)
+    grown[: len(table)] = table
+    return grown

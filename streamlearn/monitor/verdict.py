@@ -1,0 +1,134 @@
+"""The rules that choose among learning, converged, cycling and stalled, and their sentences."""
+
+from dataclasses import dataclass, field
+
+from streamlearn.monitor.prover import Proof
+from streamlearn.monitor.tally_kernel import LAST_SEEN, RECENT, RECENT_MISSES, SUPPORT, TICK, Tally
+
+LEARNING, CONVERGED, CYCLING, STALLED = "learning", "converged", "cycling", "stalled"
+
+SHORTEST_SPAN, LONGEST_SPAN = 500, 20_000
+CONVERGED_RATE, UNSETTLED_RATE = 0.01, 0.04
+"""Updates a record, to become converged and to stop being so. The gap prevents flapping."""
+LABEL_CHANGES = 16
+"""A span must hold this many changes of label, and at most an eighth as many updates."""
+STALLED_RATIO, RECOVERED_RATIO, STALLED_UPDATES = 0.85, 0.5, 50
+
+
+@dataclass
+class Verdict:
+    state: str = LEARNING
+    proof: Proof | None = None
+    by_pass: bool = False
+    """Whether only a whole pass without an update counts as converged."""
+    updates: list[int] = field(default_factory=lambda: [0])
+    changes: list[int] = field(default_factory=lambda: [0])
+    """The tally's two counts at each recent tick."""
+    began: int = 0
+    """The record count at the last drift. Progress is judged each time the run since doubles."""
+    marks: list[list[int]] = field(default_factory=list)
+    stalled_rate: float = 0.0
+    pass_began: int = 0
+
+    def proved(self, proof: Proof) -> None:
+        self.state, self.proof = CYCLING, proof
+
+    def restart(self, tally: Tally) -> None:
+        """The stream has changed: what came before no longer counts."""
+        self.state, self.proof, self.began, self.marks = LEARNING, None, tally.records, []
+        self.updates, self.changes = [tally.updates], [tally.changes]
+
+    def tick(self, tally: Tally, proof_life: int) -> None:
+        updates, records = self.updates, tally.records
+        updates.append(tally.updates)
+        self.changes.append(tally.changes)
+        if len(updates) > 2 * LONGEST_SPAN // TICK:
+            del updates[: LONGEST_SPAN // TICK - 1], self.changes[: LONGEST_SPAN // TICK - 1]
+        mark = self.marks[-1][0] if self.marks else self.began
+        if records - self.began >= max(2 * (mark - self.began), 2 * TICK):
+            self.marks = [*self.marks[-2:], [records, tally.updates]]
+            self._judge_progress()
+
+        if self.by_pass:
+            return
+        if self.proof and records > self.proof.at + proof_life:
+            self.state, self.proof = LEARNING, None
+        if self.state == CONVERGED:
+            if self._rate(2 * SHORTEST_SPAN) > UNSETTLED_RATE:
+                self.state = LEARNING
+        elif self._rate(SHORTEST_SPAN) <= CONVERGED_RATE and self._settled(tally):
+            self.state, self.proof = CONVERGED, None
+
+    def end_pass(self, tally: Tally) -> None:
+        clean = tally.updates == self.pass_began and (tally.by_label[:, SUPPORT] > 0).sum() > 1
+        if clean:
+            self.state, self.proof = CONVERGED, None
+        elif self.state == CONVERGED:
+            self.state = LEARNING
+        self.pass_began = tally.updates
+
+    def _rate(self, span: int) -> float:
+        ticks = min(span // TICK, len(self.updates) - 1)
+        return (self.updates[-1] - self.updates[-1 - ticks]) / (ticks * TICK)
+
+    def _settled(self, tally: Tally) -> bool:
+        span, most = SHORTEST_SPAN, CONVERGED_RATE
+        if self.proof:  # rare contradictions leave long lulls, so a lull must be far longer
+            span = min(
+                max(2 * SHORTEST_SPAN, 10 * (self.proof.at - self.proof.since)), LONGEST_SPAN
+            )
+            most = min(most, self.proof.update_rate / 20)
+        ticks = span // TICK
+        while ticks < len(self.changes) and ticks <= LONGEST_SPAN // TICK:
+            changes = self.changes[-1] - self.changes[-1 - ticks]
+            if changes >= LABEL_CHANGES:
+                # The majority baseline errs at least once for every two changes of label.
+                few = min(most * ticks * TICK, changes / 8)
+                return self.updates[-1] - self.updates[-1 - ticks] <= few and _labels_right(tally)
+            ticks += max(1, ticks // 4)
+        return False
+
+    def _judge_progress(self) -> None:
+        if len(self.marks) < 3 or self.state in (CYCLING, CONVERGED):
+            return
+        (first, first_updates), (middle, middle_updates), (last, last_updates) = self.marks
+        earlier = (middle_updates - first_updates) / (middle - first)
+        later = (last_updates - middle_updates) / (last - middle)
+        if self.state == STALLED:
+            if later < RECOVERED_RATIO * self.stalled_rate:
+                self.state = LEARNING
+        elif last_updates - middle_updates >= STALLED_UPDATES and later > STALLED_RATIO * earlier:
+            self.state, self.stalled_rate = STALLED, later
+
+    def sentence(self, margin_bound: float | None) -> str:
+        if self.state == CONVERGED:
+            evidence = (
+                "A whole pass made no mistake"
+                if self.by_pass
+                else "Mistakes are rare and every recent label is got right"
+            )
+            return f"{evidence}, so the model fits this data and can be put to use."
+        if self.proof:
+            return (
+                f"No line separates {len(self.proof.witness)} of the recent records, so the "
+                "weights can never settle: check their labels, add features or a hidden layer, "
+                "or rely on the averaged predictions."
+            )
+        if self.state == STALLED:
+            bound = "" if margin_bound is None else f" with a margin above {margin_bound:.3g}"
+            doubt = f"no line separates the data{bound}" if bound else "nothing is proved"
+            return (
+                f"Mistakes have stopped falling and {doubt}, so more of the same may not help: "
+                "check the labels, or try other features or a hidden layer."
+            )
+        return "It is too early to tell whether the model will settle, so give it more records."
+
+
+def _labels_right(tally: Tally) -> bool:
+    """Whether each recent label has been met often, and lately missed once at most."""
+    counts = tally.by_label
+    recent = counts[
+        (counts[:, SUPPORT] > 0) & (counts[:, LAST_SEEN] > tally.records - LONGEST_SPAN)
+    ]
+    misses = recent[:, RECENT_MISSES]
+    return bool((recent[:, SUPPORT] >= RECENT).all() and not (misses & (misses - 1)).any())

@@ -1,0 +1,187 @@
+"""Joins the tally, the prover, the drift detector and the verdict, and turns them into events."""
+
+from collections import deque
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from streamlearn.jit import Kernel
+from streamlearn.learner.learner import Learner
+from streamlearn.learner.lesson import Lesson
+from streamlearn.monitor.drift import DriftDetector
+from streamlearn.monitor.figures import figures
+from streamlearn.monitor.prover import Proof, Prover
+from streamlearn.monitor.tally_kernel import (
+    BLOCK,
+    RECENT_MISSES,
+    TICK,
+    Positions,
+    Tally,
+    count_one,
+    count_rows,
+)
+from streamlearn.monitor.verdict import CYCLING, STALLED, Verdict
+from streamlearn.records.batch import NO_LABEL, NO_PARTITION
+from streamlearn.records.dicts import DictDoor
+from streamlearn.records.labels import Labels
+
+KEPT_EVENTS = 1000
+
+
+class Watch:
+    """Everything that is known about a model's outcomes.
+
+    `learner` is our perceptron, if the model is or ends in one. Outcomes are given as places
+    in `labels`.
+    """
+
+    _count_one = Kernel(count_one)
+    _count_rows = Kernel(count_rows)
+
+    def __init__(
+        self, window: int, labels: Labels, learner: Learner | None, prover: Prover
+    ) -> None:
+        self.labels, self.learner, self.prover = labels, learner, prover
+        self.tally = Tally(
+            previous=NO_LABEL,
+            window=np.zeros((window, 3), np.int64),
+            by_label=np.zeros((0, RECENT_MISSES + 1)),
+            block_errors=np.zeros(TICK // BLOCK),
+        )
+        self.verdict = Verdict()
+        self.detector = DriftDetector()
+        self.passes = 0
+        self.events: deque[dict[str, Any]] = deque(maxlen=KEPT_EVENTS)
+        self._reviewed = self._label_room = 0
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "tally": Tally.restore(self.tally.fields()).fields(),
+            "prover": self.prover.state(),
+            "verdict": asdict(self.verdict),
+            "drift": list(self.detector.history),
+            "passes": self.passes,
+        }
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.tally, self.prover = Tally.restore(state["tally"]), Prover.restore(state["prover"])
+        proof = state["verdict"]["proof"]
+        self.verdict = Verdict(**state["verdict"] | {"proof": proof and Proof(**proof)})
+        self.detector, self.passes = DriftDetector(state["drift"]), state["passes"]
+        self._reviewed, self._label_room = self.tally.records, 0
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.labels, self.learner, self.state(), self.events
+
+    def __setstate__(self, saved: tuple[Any, ...]) -> None:
+        self.labels, self.learner, state, self.events = saved
+        self.load(state)
+
+    def count(
+        self,
+        door: DictDoor,
+        label: int,
+        served: int,
+        rival: int,
+        partition: int = NO_PARTITION,
+        offset: int = -1,
+    ) -> None:
+        """Count one record. The door holds it as the proof should see it."""
+        if len(self.labels.values) > self._label_room:
+            self._make_label_room()
+        sums = self.prover.sums
+        if self._count_one(
+            self.tally, sums, door.record, door.rows, label, served, rival, partition, offset
+        ):
+            self._review()
+
+    def teach(self, lesson: Lesson, positions: Positions, start: int, stop: int) -> None:
+        """Take the learner through these rows and count them, as if one at a time."""
+        tally, record, rows, outcomes = self.tally, lesson.record, lesson.rows, lesson.outcomes
+        while start < stop:
+            # A review looks at the learner, which therefore must not run past the next tick.
+            end = min(stop, start + TICK - tally.records % TICK)
+            lesson.advance(start, end)
+            if len(self.labels.values) > self._label_room:
+                self._make_label_room()
+            while start < end:
+                sums = self.prover.sums
+                start = self._count_rows(tally, sums, record, rows, outcomes, positions, start, end)
+                self._review()
+
+    def _make_label_room(self) -> None:
+        by_label = self.tally.by_label
+        self._label_room = max(len(self.labels.values), 2)
+        self.tally.by_label = np.pad(by_label, ((0, self._label_room - len(by_label)), (0, 0)))
+
+    def _review(self, now: bool = False) -> None:
+        tally, verdict, prover = self.tally, self.verdict, self.prover
+        records, state = tally.records, verdict.state
+        ticked = records % TICK == 0 and records != self._reviewed
+        if ticked:
+            self._reviewed = records
+            self._detect_drift()
+            verdict.tick(tally, prover.life)
+            if prover.sums.collecting:
+                prover.thin()
+                if self.learner and self.learner.model.hashing:
+                    prover.disable()
+        if (ticked or prover.sums.collecting) and (
+            proof := prover.review(records, tally.updates, now)
+        ):
+            verdict.proved(proof)
+        if verdict.state != state:
+            self._announce(state)
+
+    def _detect_drift(self) -> None:
+        block_errors = self.tally.block_errors
+        # Later passes over one file bring nothing new, however its errors rise and fall.
+        rise = None if self.passes else self.detector.update(block_errors.tolist())
+        block_errors.fill(0)
+        if rise:
+            message = (
+                f"The error rate rose from {rise[0]:.1%} to {rise[1]:.1%}, so the stream has "
+                "changed: the model adapts by itself, but check what happened upstream."
+            )
+            self.events.append(
+                {"event": "drift", "records": self.tally.records, "message": message}
+            )
+            self._restart()
+
+    def _restart(self) -> None:
+        self.verdict.restart(self.tally)
+        self.prover.clear()
+        if self.learner:
+            self.learner.restart_margin_bound()
+
+    def end_pass(self) -> None:
+        self._review(now=self.verdict.state != CYCLING)
+        state = self.verdict.state
+        self.passes += 1
+        self.verdict.end_pass(self.tally)
+        if self.verdict.state != state:
+            self._announce(state)
+
+    def _announce(self, previous: str) -> None:
+        if previous == CYCLING and self.prover.resting_until:
+            self.prover.clear()
+        self.events.append({"event": "state", "records": self.tally.records} | self._finding())
+
+    def _margin_bound(self) -> float | None:
+        return self.learner.margin_bound() if self.learner else None
+
+    def _finding(self) -> dict[str, Any]:
+        proof = self.verdict.proof
+        # A proof can come between ticks, when the learner has run ahead of the tally.
+        bound = None if proof else self._margin_bound()
+        return ({"margin_bound": bound} if self.verdict.state == STALLED else {}) | {
+            "state": self.verdict.state,
+            "message": self.verdict.sentence(bound),
+            "witness": proof and [dict(place) for place in proof.witness],
+            "period": proof and proof.period,
+        }
+
+    def report(self) -> dict[str, Any]:
+        bound = {"margin_bound": self._margin_bound()}
+        return figures(self.tally, self.labels.values) | bound | self._finding()

@@ -1,0 +1,115 @@
+"""The door for tables in memory: NumPy arrays, and the data frames that narwhals knows."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from streamlearn.errors import BadRecord
+from streamlearn.jit import Ints
+from streamlearn.records.batch import Features, Label
+from streamlearn.records.dicts import DictDoor
+from streamlearn.records.keys import number_key
+from streamlearn.records.values import MAX_MAGNITUDE, unusable_number
+
+
+class Frame:
+    """A table's features. An array's columns are named 0, 1, 2 and so on."""
+
+    def __init__(self, table: Any) -> None:
+        frame = nw.from_native(table, eager_only=True, pass_through=True)
+        self._frame = frame if isinstance(frame, nw.DataFrame) else None
+        self._fields: list[Hashable]
+        if self._frame is None:
+            self._fields, numbers, others = _split_array(np.asarray(table))
+        else:
+            self._fields, numbers, others = _split_frame(self._frame)
+        column_keys = np.array([number_key(field) for field in self._fields], np.int64)
+        names = dict(zip(column_keys.tolist(), self._fields, strict=True))
+        starts, keys, values = [0], [np.zeros(0, np.int64)], [np.zeros(0)]
+        door = DictDoor()
+        for row, cells in enumerate(zip(*others.values(), strict=True)):
+            record = dict(zip(others, cells, strict=True))
+            try:
+                door.fill_checked(record)
+            except BadRecord as error:
+                raise BadRecord(f"row {row}: {error}") from None
+            width = door.rows.width
+            starts.append(starts[-1] + width)
+            keys.append(door.rows.column_keys[:width].copy())
+            values.append(door.rows.columns[0, :width].copy())
+            if not names.keys() >= set(keys[-1].tolist()):
+                names.update(door.named(record))
+        self.features = Features(
+            column_keys,
+            numbers,
+            np.array(starts),
+            np.concatenate(keys),
+            np.concatenate(values),
+            lambda wanted: [names[key] for key in wanted.tolist()],
+        )
+
+    def check_numbers(self) -> None:
+        numbers = self.features.columns
+        for row, column in np.argwhere(np.abs(numbers) > MAX_MAGNITUDE)[:1]:
+            error = unusable_number(self._fields[column], float(numbers[row, column]))
+            raise BadRecord(f"row {row}: {error}") from None
+
+    def series(self, values: Any) -> Any:
+        """One value a row, in the table's own library and with its index."""
+        if self._frame is None:
+            return np.array(values)
+        from river.utils.dataframe import to_native_series
+
+        return to_native_series(values, name=None, like=self._frame)
+
+    def table(self, labels: Sequence[Label], values: Any) -> Any:
+        """One column a label, likewise."""
+        if self._frame is None:
+            return values
+        from river.utils.dataframe import to_native_frame
+
+        return to_native_frame(dict(zip(labels, values.T, strict=True)), like=self._frame)
+
+
+_Split = tuple[list[Hashable], Any, dict[Hashable, list[Any]]]
+
+
+def _split_array(array: Any) -> _Split:
+    if array.ndim != 2:
+        raise BadRecord(f"X has the shape {array.shape}; give a table with one row a record")
+    if array.dtype.kind in "biuf":
+        return list(range(array.shape[1])), array.astype(np.float64, copy=False), {}
+    return [], np.zeros((len(array), 0)), dict(enumerate(array.T.tolist()))
+
+
+def _split_frame(frame: Any) -> _Split:
+    numbers, others = {}, {}
+    for column in frame.iter_columns():
+        if column.dtype.is_numeric() or column.dtype == nw.Boolean:
+            numbers[column.name] = column.cast(nw.Float64).to_numpy()
+        else:
+            cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
+            others[column.name] = [None if missing else cell for cell, missing in cells]
+    matrix = np.array(list(numbers.values()), np.float64).reshape(len(numbers), len(frame))
+    return list(numbers), matrix.T, others
+
+
+def label_codes(y: Any) -> tuple[Ints, list[Label]]:
+    """Labels as indexes into a list of the distinct ones."""
+    if not isinstance(y, list | tuple):
+        y = np.asarray(y)
+        if y.ndim != 1:
+            raise BadRecord(f"y has the shape {y.shape}; give one label a record")
+        if y.dtype.kind in "biuf" and len(y):
+            low, high = y.min(), y.max()
+            is_high = y == high
+            if (is_high | (y == low)).all():  # two labels: no need for a Python object a row
+                return is_high.astype(np.int64), [low.item(), high.item()]
+        y = y.tolist()
+    try:
+        places = {label: at for at, label in enumerate(dict.fromkeys(y))}
+    except TypeError as error:
+        raise BadRecord(f"a label is unusable ({error}); give strings or numbers") from None
+    return np.fromiter(map(places.__getitem__, y), np.int64, len(y)), list(places)
