@@ -200,6 +200,7 @@ class Parsed:
     label_codes: Ints
     """Indexes into `label_spellings`."""
     label_spellings: Sequence[Any]
+    """As they came; a `BadRecord` stands for what can be no label."""
     ids: list[Any] | None
     times: list[Any] | None
     faults: dict[int, str]

@@ -60,7 +60,7 @@ class Table:
     @cached_property
     def numbers(self) -> Numbers:
         # Which columns are tried here affects only speed: the other cells are read as texts.
-        some = self.frame.gather_every(len(self.frame) // 8 + 1).rows()
+        some = list(map(self.frame.row, range(0, len(self.frame), len(self.frame) // 8 + 1)))
         columns = [
             column
             for column, kind in enumerate(self.frame.dtypes)

@@ -2,18 +2,23 @@
 
 import codecs
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from streamlearn.errors import quoted
-from streamlearn.jit import Ints
+from streamlearn.jit import Bytes, Ints, compiled
 from streamlearn.reading.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE, Table
 from streamlearn.reading.dialect import Dialect
 from streamlearn.reading.header import find_column
 from streamlearn.reading.options import Reading
-from streamlearn.reading.rows import NEWLINE, QUOTE, Row, count_cells, split_row
+from streamlearn.reading.row_kernel import NEWLINE, QUOTE, count_cells
+from streamlearn.reading.rows import Row, split_row
 from streamlearn.records.batch import NO_PARTITION, Reject, position
+
+_COMMA = ord(",")
+_MARK = codecs.BOM_UTF8[0]
 
 
 @dataclass
@@ -21,11 +26,25 @@ class _Block:
     """Lines of text, and what became of each."""
 
     text: bytes
-    starts: Ints
-    stops: Ints
     skipped: list[int] = field(default_factory=list)
     """Blank lines, and the later lines of a row."""
     faults: dict[int, str] = field(default_factory=dict)
+
+    @cached_property
+    def array(self) -> Bytes:
+        return np.frombuffer(self.text, np.uint8)
+
+    @cached_property
+    def stops(self) -> Ints:
+        return np.flatnonzero(self.array == NEWLINE) + 1
+
+    @cached_property
+    def starts(self) -> Ints:
+        """One more than there are lines."""
+        return np.concatenate(([0], self.stops))
+
+    def count(self, byte: int) -> int:
+        return int(np.count_nonzero(self.array == byte))
 
     def raw(self, line: int) -> bytes:
         return self.text[self.starts[line] : self.stops[line] - 1]
@@ -43,22 +62,25 @@ class DelimitedReader:
 
     def header(self) -> Table:
         """A table with no rows, so that wrong options are refused before any arrive."""
-        return self.read(b"\n", 0, 0, final=True)[0]
+        names, has_header = self._dialect.names, self._dialect.has_header
+        return Table(
+            names, self._parse(b""), np.zeros(0, np.int64), lambda _: (b"", None), has_header
+        )
 
     def read(self, text: bytes, records: int, lines: int, *, final: bool) -> tuple[Table, int, int]:
         """The rows that `text` settles, numbered after those counts, and their bytes and lines."""
-        stops = np.flatnonzero(np.frombuffer(text, np.uint8) == NEWLINE) + 1
-        block = _Block(text, np.concatenate(([0], stops[:-1])), stops)
-        frame, settled = self._parse_regular(block), len(stops)
+        block = _Block(text)
+        tidy, size, settled = text, len(text), block.count(NEWLINE)
+        frame = self._parse_regular(block, settled)
         if frame is None:
             tidy, settled = self._tidy(block, final)
-            frame = self._parse(tidy)
+            frame, size = self._parse(tidy), int(block.starts[settled])
         is_record = np.ones(settled, bool)
         is_record[block.skipped] = False
         parsed = is_record.copy()
         parsed[list(block.faults)] = False
         good = np.flatnonzero(parsed)
-        frame, blank, faults = self._review(frame, text)
+        frame, blank, faults = self._review(frame, tidy)
         if blank or faults:
             is_record[good[blank]] = False
             block.faults |= {int(good[row]): cause for row, cause in faults.items()}
@@ -85,7 +107,7 @@ class DelimitedReader:
             self._notices,
         )
         self._notices = []
-        return table, int(block.starts[settled]) if settled < len(stops) else len(text), settled
+        return table, size, settled
 
     def _parse(self, text: bytes) -> pl.DataFrame:
         if not text:
@@ -94,34 +116,32 @@ class DelimitedReader:
             text, has_header=False, separator=self._dialect.separator, schema=self._schema
         )
 
-    def _parse_regular(self, block: _Block) -> pl.DataFrame | None:
+    def _parse_regular(self, block: _Block, lines: int) -> pl.DataFrame | None:
         """The usual case. polars refuses a long row, so the right total rules out a short one."""
-        text = np.frombuffer(block.text, np.uint8)
-        expected = len(block.stops) * (len(self._schema) - 1)
         if (
             QUOTE in block.text
-            or np.count_nonzero(text == self._separator[0]) != expected
-            or self._need_a_look(block).any()
+            or _MARK in block.text
+            or block.text.startswith(b"\n")
+            or len(block.text) > MAX_RECORD_BYTES
+            or block.count(self._separator[0]) != lines * (len(self._schema) - 1)
         ):
             return None
         try:
-            return self._parse(block.text)
+            frame = self._parse(block.text)
         except pl.exceptions.PolarsError:
             return None
-
-    def _need_a_look(self, block: _Block) -> np.typing.NDArray[np.bool_]:
-        lengths = block.stops - block.starts
-        marked = np.frombuffer(block.text, np.uint8)[block.starts] == codecs.BOM_UTF8[0]
-        return (lengths > MAX_RECORD_BYTES + 1) | (lengths == 1) | marked  # type: ignore[no-any-return]
+        return frame if len(frame) == lines else None
 
     def _tidy(self, block: _Block, final: bool) -> tuple[bytes, int]:
         """The good rows as strict CSV, and the number of lines settled."""
-        text, width = np.frombuffer(block.text, np.uint8), len(self._schema)
-        line_ends = block.stops - 1
-        counts = count_cells(text, line_ends, self._separator[0], QUOTE in block.text)
+        text, width = block.array, len(self._schema)
+        line_ends, lengths = block.stops - 1, np.diff(block.starts)
+        counts = np.empty(len(line_ends), np.int64)
+        compiled(count_cells)(text, self._separator[0], counts)
         spare = (counts == width + 1) & (text[line_ends - 1] == self._separator[0])
         spare &= self._dialect.trailing
-        odd = ((counts != width) & ~spare) | self._need_a_look(block)
+        odd = ((counts != width) & ~spare) | (lengths == 1) | (lengths > MAX_RECORD_BYTES + 1)
+        odd |= text[block.starts[:-1]] == _MARK
         if not _is_utf8(block.text):
             odd[np.searchsorted(line_ends, np.flatnonzero(text > 127))] = True
         wanted = np.ones(len(text), bool) if spare.any() else None
@@ -196,16 +216,20 @@ class DelimitedReader:
             cause = "it repeats the header; remove it"
             faults = dict.fromkeys(_rows_spelling(frame, names), cause)
         numerals = self._dialect.numerals
-        may_hold_comma = (QUOTE if self._separator == b"," else ord(",")) in text
-        if len(frame) and (may_hold_comma or numerals.gaps or numerals.decimal == ","):
-            frame = self._respell(frame, faults)
+        has_comma = (QUOTE if self._separator == b"," else _COMMA) in text
+        if has_comma and self._separator == b",":
+            has_comma = _Block(text).count(_COMMA) > len(frame) * (len(names) - 1)
+        if len(frame) and (has_comma or numerals.gaps or numerals.decimal == ","):
+            frame = self._respell(frame, b"." in text, faults)
         return frame, blank, faults
 
-    def _respell(self, frame: pl.DataFrame, faults: dict[int, str]) -> pl.DataFrame:
+    def _respell(
+        self, frame: pl.DataFrame, has_points: bool, faults: dict[int, str]
+    ) -> pl.DataFrame:
         numerals, height = self._dialect.numerals, len(frame)
         cells = pl.concat(frame.get_columns())
-        respelled, ambiguous = numerals.respell(cells)
-        for index in ambiguous.arg_true():
+        respelled, ambiguous = numerals.respell(cells, has_points)
+        for index in ambiguous:
             column, row = divmod(index, height)
             if column in self._unread:
                 continue

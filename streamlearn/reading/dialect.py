@@ -72,14 +72,18 @@ def find_layout(text: bytes, label: str, name: str) -> Layout | None:
         notices.append(f"The first row is no header, so columns are named 1 to {len(names)}.")
     numerals = Numerals.shown_by((cell for row in body for cell in row.cells), separator)
     dialect = Dialect(separator, names, has_header, trailing, numerals)
-    certain = bool(body) and top.filled > 1
+    certain = len(body) > 1 or (bool(body) and top.filled > 1)
     return Layout(dialect, top.stop if has_header else top.start, certain, notices)
 
 
 def _sample(text: bytes, separator: str) -> list[_Row]:
     rows: list[_Row] = []
     at = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
-    while at < len(text) and len(rows) < SAMPLE_ROWS and (at < SAMPLE_BYTES or not rows):
+    limit = SAMPLE_BYTES
+    while at < len(text) and len(rows) < SAMPLE_ROWS and (at < limit or len(rows) < 2):
+        if rows and (length := text.index(b"\n", at) - at) > MAX_RECORD_BYTES:
+            at, limit = at + length + 1, limit + length
+            continue
         row = split_row(text, at, separator.encode(), final=True)
         assert row
         cells = [cell.decode(errors="replace").strip() for cell in row.cells]

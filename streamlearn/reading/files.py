@@ -20,7 +20,7 @@ from streamlearn.reading.text_files import QUIET_SECONDS, TextFile
 from streamlearn.stream import Json, Progress
 
 _SMALL_ROWS = 500
-_USUAL_ROWS = 50_000
+_USUAL_ROWS = 25_000
 _START_AGAIN = (
     "give --init-from CHECKPOINT with a new --checkpoint to carry the model to new input, "
     "or --fresh to start over"

@@ -1,22 +1,20 @@
 """The values of JSON messages: the usual shape through a `Shape`, any other record by record."""
 
-import codecs
-import re
 from collections.abc import Sequence
 from itertools import chain, compress
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamlearn.errors import BadRecord, quoted
 from streamlearn.jit import Ints
 from streamlearn.reading.cells import Cells, Entries, Parsed
-from streamlearn.reading.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE
+from streamlearn.reading.chunks import MAX_RECORD_BYTES
 from streamlearn.reading.fields import IGNORED, Fields
+from streamlearn.reading.json_text import load
 from streamlearn.reading.shapes import Shape
 from streamlearn.reading.texts import CATEGORY, NO_INTS, PROSE, TAG, Texts
-from streamlearn.records.values import MAX_MAGNITUDE, MAX_NESTING, flatten
+from streamlearn.records.values import MAX_MAGNITUDE, flatten
 
 _SHAPE_SAMPLE = 64
 _RECORDS_BETWEEN_SHAPES = 20_000
@@ -30,8 +28,6 @@ _SORTS = {
     type(None): _NOTHING,
 }
 _SCALARS = frozenset(_SORTS)
-_NOT_JSON_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)')
-_decode = msgspec.json.Decoder().decode
 
 
 class JsonParser:
@@ -78,7 +74,9 @@ class JsonParser:
         own = {name: _take(record, name) for name in dict.fromkeys(reading.reserved)}
         for name, value in own.items():
             if type(value) not in _SCALARS:
-                raise BadRecord(f"field {quoted(name)} holds a list or an object; give one value")
+                own[name] = BadRecord(f"field {quoted(name)} is a list or object; give one value")
+                if name != reading.label:  # whose fault counts only in training
+                    raise own[name]
         for name in reading.drop:
             _take(record, name)
         prose = {}
@@ -115,38 +113,6 @@ class JsonParser:
             at = np.repeat(np.flatnonzero(chosen), list(map(len, lists)))
             tags = list(chain.from_iterable(lists))
             cells.texts += Texts.of(tags, rows[at], fields[at], np.full(len(at), TAG))
-
-
-def load(message: bytes | None) -> dict[str, Any]:
-    if not message:
-        what = "a tombstone" if message is None else "empty"
-        raise BadRecord(f"the message is {what}; send one JSON object a message")
-    if len(message) - message.endswith(b"\n") > MAX_RECORD_BYTES:
-        raise BadRecord(TOO_LARGE)
-    try:
-        try:
-            record = _decode(message)
-        except msgspec.DecodeError:
-            message.decode()
-            record = _decode(_mended(message))
-    except UnicodeDecodeError:
-        raise BadRecord(NOT_TEXT) from None
-    except RecursionError:
-        raise BadRecord(f"it is nested more than {MAX_NESTING} deep; flatten it") from None
-    except msgspec.DecodeError as error:
-        cause = quoted(str(error).removeprefix("JSON is malformed: "))[1:-1]
-        raise BadRecord(f"it is not valid JSON ({cause}); give one whole object") from None
-    if not isinstance(record, dict):
-        raise BadRecord('it is JSON, but no object; name the values, as in {"x": 1, "label": 0}')
-    return record
-
-
-def _mended(message: bytes) -> bytes:
-    """Without a byte-order mark, and with the NaN and Infinity that Python writes in quotes."""
-    message = message.removeprefix(codecs.BOM_UTF8)
-    if b"NaN" not in message and b"Infinity" not in message:
-        return message
-    return _NOT_JSON_NUMBER.sub(lambda found: b'"%b"' % found[1] if found[1] else found[0], message)
 
 
 def _sample(messages: Sequence[bytes | None]) -> list[dict[str, Any]]:

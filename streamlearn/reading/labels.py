@@ -111,6 +111,8 @@ class Labels:
         return [f"No label so far is {quoted(self._positive)}; check the spelling of --positive."]
 
     def _read(self, spelling: Any) -> bool | int | float | str | None:
+        if isinstance(spelling, BadRecord):
+            raise spelling
         value = spelling
         if isinstance(spelling, str):
             text = spelling.strip()

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from streamlearn.reading.chunks import SPACES
+from streamlearn.records.values import MINUS_SIGN
 
 _GAP = "[ '\u2019\u00a0\u202f]"
-_LEAD = "[+-]?[1-9][0-9]{0,2}"
-_COMMA_DECIMAL = "[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?"
-_POINT_DECIMAL = r"[+-]?[0-9]*\.[0-9]+(?:[eE][+-]?[0-9]+)?"
+_SIGN = f"[-+{MINUS_SIGN}]?"
+_LEAD = _SIGN + "[1-9][0-9]{0,2}"
+_COMMA_DECIMAL = _SIGN + "[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?"
+_POINT_DECIMAL = _SIGN + r"[0-9]*\.[0-9]+(?:[eE][+-]?[0-9]+)?"
 _COMMA_GROUPED = rf"{_LEAD}(?:,[0-9]{{3}})+(?:\.[0-9]+)?"
 _POINT_GROUPED = rf"{_LEAD}(?:\.[0-9]{{3}})+(?:,[0-9]+)?"
 _GAP_GROUPED = f"{_LEAD}(?:{_GAP}[0-9]{{3}})+(?:[.,][0-9]+)?"
 _COMMA_EITHER = f"{_LEAD},[0-9]{{3}}"
 _POINT_EITHER = rf"{_LEAD}\.[0-9]{{3}}"
+_ALL_ONES = str.maketrans("23456789", "1" * 8)  # leaves few spellings to test
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Numerals:
     @classmethod
     def shown_by(cls, cells: Iterable[str], separator: str) -> "Numerals":
         comma = point = gaps = False
-        for cell in set(cells):
+        for cell in {cell.translate(_ALL_ONES) for cell in cells}:
             if re.fullmatch(f"{_COMMA_EITHER}|{_POINT_EITHER}", cell):
                 continue
             if re.fullmatch(_GAP_GROUPED, cell):
@@ -40,28 +42,30 @@ class Numerals:
             return cls("," if comma else ".", gaps)
         return cls("." if separator == "," else "", gaps)
 
-    def respell(self, cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-        """The cells with their numbers in plain spelling, and which could be read in two ways."""
-        cell = pl.col(cells.name)
+    def respell(self, cells: pl.Series, has_points: bool) -> tuple[pl.Series, pl.Series]:
+        """The cells with their numbers in plain spelling, and the rows that read in two ways."""
+        cell = pl.first()
         forms = []
         if self.decimal != ",":
             forms.append((_COMMA_GROUPED, cell.str.replace_all(",", "", literal=True)))
         if self.decimal != ".":
-            pointed = cell.str.replace(",", ".", literal=True)
-            ungrouped = cell.str.replace_all(".", "", literal=True).str.replace(",", ".")
+            forms.append((_COMMA_DECIMAL, cell.str.replace(",", ".", literal=True)))
+        if self.decimal != "." and has_points:
             grouped = _POINT_GROUPED if self.decimal else rf"{_LEAD}(?:\.[0-9]{{3}})+,[0-9]+"
-            forms += [(_COMMA_DECIMAL, pointed), (grouped, ungrouped)]
+            forms.append(
+                (grouped, cell.str.replace_all(".", "", literal=True).str.replace(",", "."))
+            )
         if self.gaps:
             forms.append((_GAP_GROUPED, cell.str.replace_all(_GAP, "").str.replace(",", ".")))
-        stripped = cells.str.strip_chars(SPACES)
-        respelled = cells.clone()
+        respelled = cell
         for form, plain in forms:
-            rows = _spells(stripped, form).arg_true()
-            if len(rows):
-                respelled.scatter(rows, stripped.gather(rows).to_frame().select(plain).to_series())
-        either = _POINT_EITHER if self.decimal == "," else _COMMA_EITHER
-        return respelled, _spells(stripped, either)
+            respelled = pl.when(_spells(form)).then(plain).otherwise(respelled)
+        either = _spells(_COMMA_EITHER)
+        if self.decimal == ",":
+            either = _spells(_POINT_EITHER) if has_points else pl.lit(False)
+        result = cells.to_frame().select(respelled.alias("cells"), either.alias("either"))
+        return result["cells"], result["either"].arg_true()
 
 
-def _spells(cells: pl.Series, form: str) -> pl.Series:
-    return cells.str.contains(f"^(?:{form})$").fill_null(False)
+def _spells(form: str) -> pl.Expr:
+    return pl.first().str.contains(rf"^\s*(?:{form})\s*$")

@@ -12,7 +12,7 @@ from streamlearn.records.batch import NO_PARTITION
 
 MAGIC = b"PAR1"
 _FIRST_ROWS = 1000
-_SLICE_BYTES = 32 << 20
+_SLICE_BYTES = 48 << 20
 _CHUNK_BYTES = 4 << 20
 
 
@@ -30,7 +30,7 @@ def read_parquet(path: str, records: int, most_rows: int) -> Iterator[tuple[Chun
         rows = _FIRST_ROWS
         while records < total:
             frame = scan.slice(records, rows).collect()
-            row_bytes = int(frame.estimated_size()) // len(frame) + 8 * frame.width
+            row_bytes = max(int(frame.estimated_size()) // len(frame), 8 * frame.width)
             rows = _SLICE_BYTES // row_bytes + 1
             for part in frame.iter_slices(min(most_rows, _CHUNK_BYTES // row_bytes + 1)):
                 chunk = _chunk(part, records)

@@ -8,7 +8,7 @@ import polars as pl
 
 from streamlearn.errors import BadRecord
 from streamlearn.reading.chunks import JSON_FRACTION, JSON_INTEGER, SPACES, Chunk, Table
-from streamlearn.reading.json_cells import load
+from streamlearn.reading.json_text import load
 from streamlearn.reading.origins import rejects_of
 from streamlearn.records.batch import Reject
 

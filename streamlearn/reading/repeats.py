@@ -81,7 +81,8 @@ class Repeats:
             return []
         texts = cells.texts
         categories = np.flatnonzero(texts.kinds == CATEGORY)
-        order = categories[np.argsort(texts.fields[categories], kind="stable")]
+        narrow = np.min_scalar_type(len(cells.fields.names))  # which numpy sorts in linear time
+        order = categories[np.argsort(texts.fields[categories].astype(narrow), kind="stable")]
         rows, hashes = texts.rows[order], cells.text_keys[order] >> 1 & _HASHES - 1
         wanted = np.array([cells.fields[name] for name in names])
         starts, stops = np.searchsorted(texts.fields[order], (wanted, wanted + 1)).tolist()

@@ -4,14 +4,10 @@ import functools
 import re
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
-from streamlearn.jit import Ints
 from streamlearn.reading.chunks import MAX_RECORD_BYTES
+from streamlearn.reading.row_kernel import NEWLINE
 
-MAX_ROW_LINES = 10_000
-NEWLINE, QUOTE = b'\n"'
+MAX_CELL_LINES = 10_000
 
 
 @dataclass
@@ -36,7 +32,7 @@ def split_row(text: bytes, start: int, separator: bytes, *, final: bool) -> Row 
     row, at = Row([], 0), start
     while True:
         found = quoted_cell.match(text, at, limit)
-        if found and text.count(b"\n", start, found.end(1)) >= MAX_ROW_LINES:
+        if found and found[1].count(b"\n") >= MAX_CELL_LINES:
             found, row.unclosed = None, True
         if found and found[2]:
             row.cells.append(found[1].replace(b'""', b'"'))
@@ -61,26 +57,3 @@ def _cell_patterns(separator: bytes) -> tuple[re.Pattern[bytes], re.Pattern[byte
         re.compile(b' *+"((?:[^"]++|"")*+)(" *+[%b])?' % ends),
         re.compile(b"([^%b]*+)[%b]" % (ends, ends)),
     )
-
-
-def count_cells(
-    text: NDArray[np.uint8], line_ends: Ints, separator: int, has_quotes: bool
-) -> NDArray[np.int64]:
-    """The cells in each line, or 0 where its quotes are anything but strict and within the line."""
-    separators = np.flatnonzero(text == separator)
-    counts = np.diff(np.searchsorted(separators, line_ends), prepend=0) + 1
-    if not has_quotes:
-        return counts
-    quotes = np.flatnonzero(text == QUOTE)
-    in_line = np.diff(np.searchsorted(quotes, line_ends), prepend=0)
-    lines = np.repeat(np.arange(len(line_ends)), in_line)
-    unpaired = in_line % 2 == 1
-    paired = ~unpaired[lines]
-    opening, closing, lines = quotes[paired][::2], quotes[paired][1::2], lines[paired][::2]
-    inside = np.searchsorted(separators, closing) - np.searchsorted(separators, opening)
-    counts -= np.bincount(lines, inside, len(counts)).astype(np.int64)
-    borders = np.zeros(256, bool)
-    borders[[separator, NEWLINE, QUOTE]] = True
-    counts[lines[~(borders[text[opening - 1]] & borders[text[closing + 1]])]] = 0
-    counts[unpaired] = 0
-    return counts

@@ -18,10 +18,10 @@ TAG_KIND = 1
 
 
 def unpack(
-    packed: Bytes, at: int, plan: IntTable, formats: IntTable, bits: IntTable, texts: IntTable
+    packed: Bytes, plan: IntTable, formats: IntTable, bits: IntTable, texts: IntTable
 ) -> int:
     """Fill the columns' bits and the texts' five rows. Returns the number of texts."""
-    count = 0
+    count = at = 0
     for row in range(len(bits)):
         step = items = 0
         while step < len(plan):

@@ -16,12 +16,14 @@ from streamlearn.reading import shape_kernel as kernel
 from streamlearn.reading.cells import Cells
 from streamlearn.reading.chunks import MAX_RECORD_BYTES
 from streamlearn.reading.fields import IGNORED, Fields
+from streamlearn.reading.json_text import mended
 from streamlearn.reading.texts import CATEGORY, PROSE, Texts
 
+_AT_ONCE = 256  # few enough for their Python objects to stay in the cache
 _MOST_DEPTH = 8
 _MOST_SPARSENESS = 8
 _WHOLE = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-_UNFIT = (msgspec.DecodeError, UnicodeDecodeError, TypeError)
+_UNFIT = (msgspec.DecodeError, UnicodeDecodeError)
 
 
 def _formats() -> IntTable:
@@ -68,33 +70,41 @@ class Shape:
         self, messages: Sequence[bytes | None]
     ) -> tuple[Cells, dict[str, list[Any]], list[int]]:
         """The cells, the values of reserved fields, and the rows left blank as they do not fit."""
+        unfit: list[int] = []
+        reserved: dict[str, list[Any]] = {name: [] for name in self._fields.reading.reserved}
+        parts = []
+        for start in range(0, len(messages), _AT_ONCE):
+            records = self._records(messages[start : start + _AT_ONCE], start, unfit)
+            part = memoryview(msgspec.msgpack.encode(records))
+            parts.append(part[1 + _FORMATS[part[0], kernel.WIDTH] :])
+            for name, values in reserved.items():
+                values += self._gather(records, name)
+        packed = b"".join(parts)
+        columns = np.full((len(messages), len(self._column_fields)), np.nan)
+        most_texts = len(packed) if self._has_tags else len(messages) * len(self._plan)
+        texts = np.empty((5, most_texts), np.int64)
+        count = compiled(kernel.unpack)(
+            np.frombuffer(packed, np.uint8), self._plan, _FORMATS, columns.view(np.int64), texts
+        )
+        cells = Cells(self._fields, np.array(self._column_fields, np.int64), columns)
+        cells.texts = Texts(packed, *texts[:, :count].copy())
+        return cells, reserved, unfit
+
+    def _records(self, messages: Sequence[Any], start: int, unfit: list[int]) -> list[Any]:
+        if not all(messages) or max(map(len, messages)) > MAX_RECORD_BYTES:
+            messages = [one if one and len(one) <= MAX_RECORD_BYTES else b"" for one in messages]
         records: list[Any] = []
-        unfit = []
-        if max(map(len, filter(None, messages)), default=0) > MAX_RECORD_BYTES:
-            messages = [m if m and len(m) <= MAX_RECORD_BYTES else None for m in messages]
-        rest: Any = iter(messages)
+        rest = iter(messages)
         while len(records) < len(messages):
             try:
                 records.extend(map(self._decode, rest))
             except _UNFIT:
-                unfit.append(len(records))
-                records.append(self._blank)
-        packed = msgspec.msgpack.encode(records)
-        columns = np.full((len(records), len(self._column_fields)), np.nan)
-        most_texts = len(packed) if self._has_tags else len(records) * len(self._plan)
-        texts = np.empty((5, most_texts), np.int64)
-        count = compiled(kernel.unpack)(
-            np.frombuffer(packed, np.uint8),
-            1 + int(_FORMATS[packed[0], kernel.WIDTH]),
-            self._plan,
-            _FORMATS,
-            columns.view(np.int64),
-            texts,
-        )
-        cells = Cells(self._fields, np.array(self._column_fields, np.int64), columns)
-        cells.texts = Texts(packed, *texts[:, :count].copy())
-        reserved = {name: self._gather(records, name) for name in self._fields.reading.reserved}
-        return cells, reserved, unfit
+                try:
+                    records.append(self._decode(mended(messages[len(records)])))
+                except _UNFIT:
+                    unfit.append(start + len(records))
+                    records.append(self._blank)
+        return records
 
     def _gather(self, records: list[Any], name: str) -> list[Any]:
         if name not in self._paths:

@@ -19,9 +19,7 @@ _MOST_NAME_CHARACTERS = 200
 _ABSENT_RECORDS = 500
 _FEWEST_COUNTED = 20
 _MOST_NOTICES = 10
-_WITH_UNIT = re.compile(
-    r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+\s?[%$€£]|\u2212[\d.,]+|\([\d.,]+\)"
-)
+_WITH_UNIT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+\s?[%$€£]|[\d.,]+-|\([\d.,]+\)")
 
 
 @dataclass

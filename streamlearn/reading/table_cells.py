@@ -90,9 +90,11 @@ def _json_values(cells: pl.Series) -> list[Any]:
 
 
 def _coded(labels: pl.Series) -> tuple[Ints, Sequence[Any]]:
-    if len(labels) < FEW or labels.dtype != pl.String:
+    if len(labels) < FEW:
         return coded(labels.to_list())
-    labels = labels.fill_null("")
+    if labels.dtype.is_float():
+        labels = labels.cast(pl.Float64)
+    labels = labels.cast(pl.String).fill_null("")
     spellings = labels.unique()
     codes = labels.cast(pl.Enum(spellings)).to_physical().to_numpy()
     return codes.astype(np.int64), spellings.to_list()

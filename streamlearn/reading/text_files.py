@@ -3,11 +3,11 @@
 import codecs
 import io
 import re
+import time
 from collections.abc import Iterator
-from itertools import filterfalse
+from itertools import filterfalse, islice
 
 import msgspec
-import numpy as np
 
 from streamlearn.errors import StreamlearnError
 from streamlearn.reading.chunks import Chunk, JsonLines
@@ -15,13 +15,13 @@ from streamlearn.reading.delimited import DelimitedReader
 from streamlearn.reading.dialect import SAMPLE_BYTES, SAMPLE_ROWS, Dialect, find_layout
 from streamlearn.reading.lines import Lines
 from streamlearn.reading.options import Reading
-from streamlearn.reading.rows import NEWLINE
 from streamlearn.records.batch import NO_PARTITION
 from streamlearn.stream import Json
 
 QUIET_SECONDS = 0.25
-_TABLE_BYTES = 4 << 20
-_JSON_BYTES = 2 << 20
+_CHUNK_BYTES = 2 << 20
+_FEW_LINES = 1000
+_GLIMPSE = 1 << 14
 
 
 class TextFile:
@@ -55,15 +55,17 @@ class TextFile:
             )
 
     def _recognize(self) -> None:
-        """Find the format, from a full sample unless a pipe goes quiet before giving one."""
-        lines = self._input
+        """Find the format, from a full sample unless a pipe is slow to give one."""
+        lines, deadline = self._input, None
         while True:
-            lines.extend(len(lines.held) + SAMPLE_BYTES)
+            lines.extend(SAMPLE_BYTES)
+            deadline = deadline or time.monotonic() + QUIET_SECONDS
             full = lines.ended or len(lines.held) >= 2 * SAMPLE_BYTES
             full = full or lines.held.count(b"\n", 0, SAMPLE_BYTES) > 2 * SAMPLE_ROWS
             if self._is_json(lines.held):
                 return
-            if not full and lines.ready(QUIET_SECONDS):
+            patience = deadline - time.monotonic()
+            if not full and patience > 0 and lines.ready(patience):
                 continue
             layout = find_layout(lines.held, self._reading.label, self._name)
             if layout and (full or layout.certain):
@@ -91,20 +93,20 @@ class TextFile:
         self._lines += self._input.held.count(b"\n", 0, size) if lines is None else lines
         self._input.consume(size)
 
-    def _next_lines(self, size: int, most: int) -> bytes:
-        """Up to `most` lines, reading on if none are held; empty only at the end."""
+    def _next_lines(self, most: int) -> bytes:
+        """Up to about `most` lines, reading on if none are held; empty only at the end."""
         lines = self._input
         while not lines.held and not lines.ended:
-            lines.extend(size)
-        if len(lines.held) <= most:
-            return lines.held
-        ends = np.frombuffer(lines.held, np.uint8) == NEWLINE
-        if np.count_nonzero(ends) <= most:
-            return lines.held
-        return lines.held[: np.flatnonzero(ends)[most - 1] + 1]
+            lines.extend(_CHUNK_BYTES)
+        held = lines.held
+        if most > _FEW_LINES:  # counting them all would cost a fifth of the parsing
+            glimpsed = held.count(b"\n", 0, _GLIMPSE) + 1
+            stop = held.find(b"\n", most * _GLIMPSE // glimpsed)
+            return held if stop < 0 else held[: stop + 1]
+        return b"".join(islice(io.BytesIO(held), most))
 
     def _json_lines(self) -> Iterator[Chunk]:
-        while text := self._next_lines(_JSON_BYTES, self._most_rows):
+        while text := self._next_lines(self._most_rows):
             lines = io.BytesIO(text).readlines()
             values = list(filterfalse(bytes.isspace, lines))
             first = self._lines + 1
@@ -120,7 +122,7 @@ class TextFile:
         reader, lines = DelimitedReader(dialect, self._reading, self._notices), self._input
         yield reader.header()
         most = self._most_rows
-        while text := self._next_lines(_TABLE_BYTES, most):
+        while text := self._next_lines(most):
             whole = len(text) == len(lines.held)
             table, size, taken = reader.read(
                 text, self._records, self._lines, final=whole and lines.ended
@@ -131,6 +133,6 @@ class TextFile:
                 self._consume(size, taken)
                 yield table
             elif whole:  # a quoted cell goes on past these lines
-                lines.extend(len(text) + _TABLE_BYTES)
+                lines.extend(_CHUNK_BYTES)
             else:
                 most *= 2

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamlearn.jit import Floats, Ints
 from streamlearn.reading.chunks import SPACES
-from streamlearn.records.values import BOOLEANS, MISSING, read_text
+from streamlearn.records.values import BOOLEANS, MINUS_SIGN, MISSING, read_text
 
 CATEGORY, TAG, PROSE = range(3)
 FEW = 100
@@ -83,7 +83,7 @@ def packed(texts: Sequence[str] | pl.Series) -> tuple[bytes, Ints, Ints]:
 def _doubt_tables() -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Whether a text may be more than a bare category: by length and first byte, by last byte."""
     first, last = np.zeros((_LONG + 1, 256), bool), np.zeros(256, bool)
-    first[0] = first[:, list(b"0123456789+-.")] = True
+    first[0] = first[:, list(b"0123456789+-." + MINUS_SIGN.encode()[:1])] = True
     for space in SPACES:
         first[:, space.encode()[0]] = last[space.encode()[-1]] = True
     for word in {*MISSING, *BOOLEANS, "inf", "infinity"} - {""}:
@@ -137,8 +137,10 @@ def _read_few(texts: Texts) -> _Read:
 def _read_many(texts: Texts) -> _Read:
     unpadded = texts.series().str.strip_chars_start(SPACES)
     stripped = unpadded.str.strip_chars_end(SPACES)
-    numbers = stripped.cast(pl.Float64, strict=False).to_numpy(writable=True)
     lengths = stripped.str.len_bytes().to_numpy().astype(np.int64)
+    if not texts.buffer.isascii():
+        stripped = stripped.str.replace_all(MINUS_SIGN, "-", literal=True)
+    numbers = stripped.cast(pl.Float64, strict=False).to_numpy(writable=True)
     missing = np.zeros(len(texts), bool)
     short = np.flatnonzero(np.isnan(numbers) & (lengths < _LONG))
     folded = stripped.gather(short).str.to_lowercase()

@@ -13,6 +13,7 @@ from streamlearn.errors import BadRecord, quoted
 MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
 MAX_NESTING = 32
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "-nan", "+nan", "null"})
+MINUS_SIGN = "\u2212"
 BOOLEANS = {"false": 0.0, "true": 1.0}
 
 Value = float | str | tuple[str, ...]
@@ -24,7 +25,7 @@ _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.
 def read_text(text: str) -> float | str | None:
     """The number that a text spells, None if it marks a gap, or else the text without padding."""
     text = text.strip()
-    folded = text.lower()
+    folded = text.lower().replace(MINUS_SIGN, "-")
     if folded in MISSING:
         return None
     if _NUMBER.fullmatch(folded):

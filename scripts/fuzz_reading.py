@@ -1,0 +1,98 @@
+"""Fuzz the reading of files and messages: python scripts/fuzz_reading.py -max_total_time=600
+
+Needs atheris. Any input may be refused, but none may crash, and what is read must not depend on
+where chunks end, nor on whether a table comes as a file or as published messages.
+"""
+
+import sys
+import tempfile
+from collections.abc import Iterable
+from io import BufferedReader, BytesIO
+from pathlib import Path
+from typing import Any
+
+import atheris
+
+with atheris.instrument_imports(
+    include=["streamlearn"],
+    exclude=[  # numba cannot compile instrumented code
+        f"streamlearn.{name}"
+        for name in (
+            "records.hash_kernel",
+            "records.keys",
+            "reading.row_kernel",
+            "reading.shape_kernel",
+            "reading.text_kernel",
+        )
+    ],
+):
+    from streamlearn.errors import StreamlearnError
+    from streamlearn.reading.chunks import Chunk
+    from streamlearn.reading.decoder import Decoder
+    from streamlearn.reading.lines import Lines
+    from streamlearn.reading.options import Reading
+    from streamlearn.reading.publishing import as_json
+    from streamlearn.reading.text_files import TextFile
+    from streamlearn.stream import Messages
+
+SEEDS = [
+    b'a,t,y\n1.5,"two\nlines",yes\n NA ,"say ""hi""",no\n\n"1,234",5" disk,\n',
+    b"\xef\xbb\xbfTitle;;\r\na;t;y;\r\n1,5;\xc3\x89t\xc3\xa9;1;\r\n1.234,5;-inf;0;\r\n",
+    b"a\tt\ty\ntrue\t1.50\t1.0\n007\t\xc2\xa0x\t1\n",
+    b'{"a":1,"t":"Hi there","y":true,"n":{"e":[1,2.5],"g":["p"," q"]}}\n{"a":NaN,"n":null}\n',
+    b'{"a":"7","t":3,"y":"No","n.e":[null],"b":1e101}\n{"a":"red","y":2,"n":{"e":[0,0]}}\n',
+]
+READINGS = [Reading("y"), Reading("y", text=("t",), id="a"), Reading("y", "1", drop=("a",))]
+
+
+def chunks(data: bytes, reading: Reading, most_rows: int) -> list[Chunk]:
+    lines = Lines(BufferedReader(BytesIO(data)), "input", "utf-8")
+    return [chunk for chunk, _ in TextFile(lines, "input", reading, most_rows).chunks()]
+
+
+def decoded(decoder: Decoder, source: Iterable[Chunk]) -> tuple[list[Any], list[Any]]:
+    records: list[Any] = []
+    rejects: list[Any] = []
+    for batch in (batch for chunk in source for batch in decoder.decode(chunk)):
+        rejects += [(len(records) + reject.row, reject.position) for reject in batch.rejects]
+        features = batch.features
+        names = features.names(features.keys)
+        column_names = features.names(features.column_keys)
+        for row, label in enumerate(batch.labels):
+            own = slice(*features.starts[row : row + 2])
+            pairs = [*zip(names[own], features.values[own].tolist(), strict=True)]
+            pairs += zip(column_names, features.columns[row].tolist(), strict=True)
+            values = {(name, value) for name, value in pairs if value == value}
+            records.append((values, label, batch.ids and batch.ids[row]))
+    return records, rejects
+
+
+def check(data: bytes) -> None:
+    reading = READINGS[len(data) % len(READINGS)]
+    if data.startswith(b"{"):  # enough records for the quick path to be taken
+        data = (data + b"\n") * (64 // (data.count(b"\n") + 1) + 1)
+    try:
+        whole = chunks(data, reading, 50_000)
+        decoder = Decoder(reading)
+        expected = decoded(decoder, whole)
+    except StreamlearnError:
+        return
+    most_rows = 32 if data.startswith(b"{") else 2
+    assert decoded(Decoder(reading), chunks(data, reading, most_rows)) == expected
+    messages = [message for chunk in whole for message in as_json(chunk)[0]]
+    resolved = decoder.state()["reading"]
+    as_spelled = Reading(**{k: tuple(v) if isinstance(v, list) else v for k, v in resolved.items()})
+    published = decoded(Decoder(as_spelled), [Messages(0, range(len(messages)), messages)])
+    assert published[0] == expected[0]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, seed in enumerate(SEEDS):
+            Path(corpus, str(number)).write_bytes(seed)
+        atheris.Setup([*sys.argv, "-max_len=400", "-timeout=30", corpus], check)
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
