@@ -90,7 +90,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(SEEDS):
             Path(corpus, str(number)).write_bytes(seed)
-        atheris.Setup([*sys.argv, "-max_len=400", "-timeout=30", corpus], check)
+        atheris.Setup([*sys.argv, "-max_len=400", "-len_control=0", "-timeout=30", corpus], check)
         atheris.Fuzz()
 
 

@@ -10,6 +10,8 @@ from streamlearn.errors import BadRecord, quoted
 from streamlearn.reading.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE
 from streamlearn.records.values import MAX_NESTING
 
+MAX_VALUES = 250_000
+
 _UP_TO_NAN = re.compile(rb'((?:[^"NI-]++|-(?!I)|"(?:[^"\\]++|\\.)*+"?)*+)(NaN|-?Infinity)?')
 _decode = msgspec.json.Decoder().decode
 
@@ -20,6 +22,8 @@ def load(message: bytes | None) -> dict[str, Any]:
         raise BadRecord(f"the message is {what}; send one JSON object a message")
     if len(message) - message.endswith(b"\n") > MAX_RECORD_BYTES:
         raise BadRecord(TOO_LARGE)
+    if len(message) > MAX_VALUES and message.count(b",") >= MAX_VALUES:
+        raise BadRecord(f"it holds more than {MAX_VALUES:,} values; leave out those that are zero")
     try:
         try:
             record = _decode(message)

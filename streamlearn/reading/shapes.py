@@ -14,9 +14,8 @@ import numpy as np
 from streamlearn.jit import IntTable, compiled
 from streamlearn.reading import shape_kernel as kernel
 from streamlearn.reading.cells import Cells
-from streamlearn.reading.chunks import MAX_RECORD_BYTES
 from streamlearn.reading.fields import IGNORED, Fields
-from streamlearn.reading.json_text import mended
+from streamlearn.reading.json_text import MAX_VALUES, mended
 from streamlearn.reading.texts import CATEGORY, PROSE, Texts
 
 _AT_ONCE = 256  # few enough for their Python objects to stay in the cache
@@ -91,8 +90,9 @@ class Shape:
         return cells, reserved, unfit
 
     def _records(self, messages: Sequence[Any], start: int, unfit: list[int]) -> list[Any]:
-        if not all(messages) or max(map(len, messages)) > MAX_RECORD_BYTES:
-            messages = [one if one and len(one) <= MAX_RECORD_BYTES else b"" for one in messages]
+        # A message with no more bytes than this cannot be past a limit.
+        if not all(messages) or max(map(len, messages)) > MAX_VALUES:
+            messages = [one if one and len(one) <= MAX_VALUES else b"" for one in messages]
         records: list[Any] = []
         rest = iter(messages)
         while len(records) < len(messages):

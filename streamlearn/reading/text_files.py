@@ -20,6 +20,7 @@ from streamlearn.stream import Json
 
 QUIET_SECONDS = 0.25
 _CHUNK_BYTES = 2 << 20
+_MOST_CELLS = 500_000
 _FEW_LINES = 1000
 _GLIMPSE = 1 << 14
 
@@ -121,14 +122,14 @@ class TextFile:
     def _tables(self, dialect: Dialect) -> Iterator[Chunk]:
         reader, lines = DelimitedReader(dialect, self._reading, self._notices), self._input
         yield reader.header()
-        most = self._most_rows
+        most = usual = min(self._most_rows, _MOST_CELLS // len(dialect.names) + 1)
         while text := self._next_lines(most):
             whole = len(text) == len(lines.held)
             table, size, taken = reader.read(
                 text, self._records, self._lines, final=whole and lines.ended
             )
             if size:
-                most = self._most_rows
+                most = usual
                 self._records += len(table.offsets) + len(table.rejects)
                 self._consume(size, taken)
                 yield table

@@ -40,6 +40,7 @@ def test_bad_records_change_no_state():
     good = [{"a": 1, "hue": "red", "label": "x"}, {"a": 2, "label": "y"}]
     bad = [
         *(b"{bad", b"", None, b"[1]", b'{"a":"\xff"}', b'{"a":' * 100_000 + b"1" + b"}" * 100_000),
+        {"a": [0] * 250_001},
         {"a": 1e200, "new": "text", "label": "z"},
         {"a": float("inf"), "label": "Y"},
         {"hue": "blue", "label": ["z"]},
