@@ -94,7 +94,6 @@ class Admin:
 
     def _answer(self, futures: Mapping[Any, Any], *, unless: int | None = None) -> Any:
         """The result of a request about one thing, or None if it ends in the error `unless`."""
-        self._admin.poll(0)  # Log lines queue up until they are polled.
         (future,) = futures.values()
         try:
             return future.result()
@@ -107,7 +106,11 @@ class Admin:
     def topic_names(self) -> list[str]:
         return list(self._admin.list_topics(timeout=client.REQUEST_SECONDS).topics)
 
+    @_translated()
     def describe(self, topic: str) -> client.TopicInfo | None:
+        self._admin.poll(0)  # Log lines queue up until they are polled.
+        # While the broker is down, this call waits quietly where the next would keep a core busy.
+        self._admin.list_topics(topic, client.REQUEST_SECONDS)
         asked = self._admin.describe_topics(confluent.TopicCollection([topic]), **_TIMEOUT)
         found = self._answer(asked, unless=KafkaError.UNKNOWN_TOPIC_OR_PART)
         if found is None:

@@ -254,11 +254,19 @@ class Member(Consumer, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         self.on_partitions_revoked(lost, lost=True)
 
 
+class _ClosableProducer(kafka.KafkaProducer):  # type: ignore[misc]
+    """The library's `close` stops halfway if its flush times out, and tries again at exit."""
+
+    def flush(self, timeout: float) -> None:
+        with suppress(errors.KafkaTimeoutError):
+            super().flush(timeout)
+
+
 class Producer:
     def __init__(self, connection: Connection, max_bytes: int, compress: bool) -> None:
         self._receipts: list[Any] = []
         with _translated():
-            self._producer = kafka.KafkaProducer(
+            self._producer = _ClosableProducer(
                 **_config(connection),
                 batch_size=min(client.BATCH_BYTES, max_bytes),
                 compression_type="zstd" if compress else None,
@@ -286,8 +294,7 @@ class Producer:
         return len(self._receipts) - before
 
     def flush(self, seconds: float) -> bool:
-        with suppress(errors.KafkaTimeoutError):
-            self._producer.flush(seconds)
+        self._producer.flush(seconds)
         # The library's flush only logs a failure, so each receipt is read.
         self._receipts = [sent for sent in self._receipts if not sent.is_done or sent.exception]
         for sent in self._receipts:
@@ -296,5 +303,4 @@ class Producer:
         return not self._receipts
 
     def close(self) -> None:
-        with suppress(errors.KafkaTimeoutError):
-            self._producer.close(0)
+        self._producer.close(0)

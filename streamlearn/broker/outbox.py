@@ -1,8 +1,10 @@
 """Writing to topics without loss: bounded memory, patience in an outage, and a way to stop."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
 from streamlearn.broker.client import BrokerError, Headers
 from streamlearn.broker.cluster import Cluster
@@ -20,7 +22,7 @@ _STEP_SECONDS = 0.05
 
 
 class Outbox:
-    """A producer for topics that exist. After one failure every call raises."""
+    """Writes to existing topics of a cluster that stays open. After a failure all calls raise."""
 
     def __init__(
         self,
@@ -35,6 +37,9 @@ class Outbox:
         """How many bytes a message's key, value and headers may take together."""
         self._producer = cluster.producer(limit, compress=compress)
         self._where = f"{', '.join(topics)} on Kafka at {cluster.connection.bootstrap_server}"
+        self._admin = cluster.admin
+        self._topics = topics
+        self._deleted_topic: str | None = None
         self._stopping = stopping
         self._waiting_messages = self._waiting_bytes = 0
         self._failure: StreamlearnError | None = None
@@ -87,20 +92,29 @@ class Outbox:
             raise self._failure from error
 
     def _wait(self, succeeds: Callable[[], bool]) -> None:
-        began = last_wanted = time.monotonic()
+        began = last_wanted = last_looked = time.monotonic()
         in_outage = False
         while not succeeds():
             now = time.monotonic()
+            if self._deleted_topic is not None:
+                raise BrokerError(
+                    f"topic {self._deleted_topic} was deleted. Run the command again."
+                )
             if not self._stopping():
                 last_wanted = now
             elif now - last_wanted > GRACE_SECONDS:
                 raise BrokerError("stopped before the last messages were acknowledged.")
-            if not in_outage and now - began > OUTAGE_SECONDS:
-                in_outage = True
-                log.warning(
-                    "Messages to %s are not being acknowledged: the broker is down, "
-                    "or a topic is gone. Waiting for it.",
-                    self._where,
-                )
+            if now - last_looked > OUTAGE_SECONDS:
+                if not in_outage:
+                    log.warning("Messages to %s are not being acknowledged. Waiting.", self._where)
+                in_outage, last_looked = True, now
+                threading.Thread(target=self._look_for_topics, daemon=True).start()
         if in_outage:
             log.warning("Writing to %s again after %.0f s.", self._where, time.monotonic() - began)
+
+    def _look_for_topics(self) -> None:
+        """To a producer, a deleted topic looks like an outage that never ends."""
+        with suppress(BrokerError):
+            for topic in self._topics:
+                if self._admin.describe(topic) is None:
+                    self._deleted_topic = topic

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.outbox import Outbox
@@ -29,11 +29,11 @@ def publish(
     """
     if rate is not None and not 0 < rate < math.inf:
         raise WrongCall(f"--rate must be a number above 0, not {rate}.")
-    with Cluster(connection) as cluster:
-        partitions = cluster.ensure_topic(topic, partitions=1).partitions
-        outbox = Outbox(cluster, [topic], stopping)
     sent = 0
-    with closing(outbox):
+    with ExitStack() as opened:
+        cluster = opened.enter_context(Cluster(connection))
+        partitions = cluster.ensure_topic(topic, partitions=1).partitions
+        outbox = opened.enter_context(closing(Outbox(cluster, [topic], stopping)))
         try:
             for burst in _paced(chunks, rate, stopping):
                 fitting = _count_fitting(burst, outbox.room)

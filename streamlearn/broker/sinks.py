@@ -1,6 +1,7 @@
 """Predictions, events and dead letters, written to topics at least once."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 
 import msgspec
 
@@ -42,10 +43,13 @@ class TopicSink(Sink):
         self._events_topic = events_topic
         self._dead_letter_topic = dead_letter_topic
         self._source_topic = source_topic
-        with Cluster(connection) as cluster:
+        with ExitStack() as opened:
+            cluster = opened.enter_context(Cluster(connection))
             for topic in topics:
                 cluster.ensure_topic(topic)
             self._outbox = Outbox(cluster, topics, stopping)
+            opened.callback(self._outbox.close)
+            self._opened = opened.pop_all()
 
     def predictions(self, predictions: Predictions) -> None:
         if self._predictions_topic is None or not len(predictions.served):
@@ -88,7 +92,7 @@ class TopicSink(Sink):
         return {}
 
     def close(self) -> None:
-        self._outbox.close()
+        self._opened.close()
 
 
 def _header(name: str, note: object) -> tuple[str, bytes]:

@@ -51,7 +51,7 @@ class Watcher:
         """Gives the last commit a moment to arrive."""
         self._closing = True
         self._wake.set()
-        self._thread.join(2 * CLOSE_SECONDS if self.reachable else 0)
+        self._thread.join(CLOSE_SECONDS if self.reachable else 0)
 
     def _run(self) -> None:
         with self._cluster:
