@@ -254,7 +254,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Run a real Apache Kafka broker on loopback.")
     parser.add_argument("--port", type=int, help="the port to listen on (default: a free one)")
     port = parser.parse_args().port
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # A shell starts background jobs deaf to SIGINT.
+        signal.signal(stop, signal.default_int_handler)
     try:
         with contextlib.suppress(KeyboardInterrupt), KafkaBroker(port) as broker:
             print(broker.address, flush=True)
