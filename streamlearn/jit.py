@@ -24,6 +24,7 @@ from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
 Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", readonly=True)]
+Mask = NDArray[np.bool_]
 Ints = Annotated[NDArray[np.int64], types.int64[::1]]
 Floats = Annotated[NDArray[np.float64], types.float64[::1]]
 IntTable = Annotated[NDArray[np.int64], types.int64[:, ::1]]
@@ -37,6 +38,10 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 log = logging.getLogger(__name__)
+
+
+word = cast(Callable[[int], int], np.int64)
+"""Wraps a constant argument, for each value of which numba would compile the callee again."""
 
 
 def inner(function: Function) -> Function:
@@ -153,7 +158,7 @@ StructClass = TypeVar("StructClass", bound=type[Struct])
 def struct(cls: StructClass) -> StructClass:
     """Lay out a `Struct` subclass from its annotations."""
     cls.kinds = {name: _numba_type(hint) for name, hint in inspect.get_annotations(cls).items()}
-    scalars = {types.int64: ctypes.c_int64, types.float64: ctypes.c_double}
+    scalars: dict[Any, Any] = {types.int64: ctypes.c_int64, types.float64: ctypes.c_double}
     cls._fields_ = [
         (name, scalars[kind]) if kind in scalars else (f"_{name}", _ArraySlot)
         for name, kind in cls.kinds.items()
@@ -210,13 +215,13 @@ def _get_field(context: Any, builder: Any, struct_type: _StructType, base: Any, 
     kind = struct_type.kinds[name]
     if not isinstance(kind, types.Array):
         return load(context.get_value_type(kind))
-    array, word = context.make_array(kind)(context, builder), ir.IntType(64)
+    array, int64 = context.make_array(kind)(context, builder), ir.IntType(64)
     populate_array(
         array,
         data=load(array.data.type),
-        shape=[load(word, _ArraySlot.shape.offset + 8 * axis) for axis in range(kind.ndim)],
-        strides=[load(word, _ArraySlot.strides.offset + 8 * axis) for axis in range(kind.ndim)],
-        itemsize=word(kind.dtype.bitwidth // 8),
+        shape=[load(int64, _ArraySlot.shape.offset + 8 * axis) for axis in range(kind.ndim)],
+        strides=[load(int64, _ArraySlot.strides.offset + 8 * axis) for axis in range(kind.ndim)],
+        itemsize=int64(kind.dtype.bitwidth // 8),
         meminfo=None,
     )
     return array._getvalue()

@@ -1,5 +1,6 @@
 """The contracts between the runner and what it joins: one source, and any number of sinks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +27,8 @@ class Messages:
     keys: Sequence[bytes | None] | None = None
     timestamps: Sequence[int] | None = None
     """Milliseconds, as the broker keeps them."""
+    horizon: float = math.inf
+    """Seconds. No other partition has unread messages older than this, as far as is known."""
 
 
 @dataclass(frozen=True)

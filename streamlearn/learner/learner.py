@@ -28,7 +28,6 @@ from streamlearn.records.keys import category_name, number_key
 from streamlearn.records.labels import Labels
 from streamlearn.records.rows_kernel import NO_SLOT
 
-MAX_FEATURES = 1_000_000
 MAX_WEIGHTS = 4_000_000
 """Features times weight vectors: with many labels, hashing starts sooner."""
 
@@ -85,7 +84,7 @@ class Learner:
     def roll_back(self, state: dict[str, Any]) -> None:
         """Return to an earlier state, in place: a monitor may hold this learner and its labels."""
         self.model, self.names = Weights.restore(state["model"]), list(state["names"])
-        vars(self.labels).update(vars(Labels(state["labels"])))
+        self.labels.reset(state["labels"])
         self._reset_workspace()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -217,7 +216,7 @@ class Learner:
         weights = table[:, WEIGHTS + RAW :: LANES]
         if lane == RAW:
             return weights.copy()
-        behind = table[:, WEIGHTS + lane :: LANES] * self.model.lag[lane]
+        behind: FloatTable = table[:, WEIGHTS + lane :: LANES] * self.model.lag[lane]
         if lane in (SHORT, LONG):
             missed = np.minimum(self.model.era - table[:, ERA], len(FADE_BY_ERAS) - 1)
             behind *= FADE_BY_ERAS[missed.astype(int), lane - SHORT, None]

@@ -8,9 +8,10 @@ import numpy as np
 from river import base
 
 from streamlearn.errors import BadRecord, WrongCall, quoted
-from streamlearn.learner.learner import MAX_FEATURES, Learner
+from streamlearn.learner.learner import Learner
 from streamlearn.learner.lesson import Lesson
 from streamlearn.learner.table_kernel import RAW
+from streamlearn.limits import MAX_FEATURES
 from streamlearn.records.batch import NO_LABEL
 from streamlearn.records.frames import Frame, label_codes
 
@@ -181,7 +182,7 @@ class Perceptron(base.Classifier):
         named: dict[int, Hashable] = {0: "intercept"} | learner.door.named(x)
         names = [named[key] for key in record.keys[: record.size].tolist()]
         names += learner.names[1 : 1 + hidden]
-        parts = [
+        parts: list[tuple[Any, ...]] = [
             (str(name), value, weight, value * weight)
             for name, value, slot in zip(
                 names, learner.work.inputs, learner.work.slots, strict=False

@@ -10,7 +10,7 @@ catches up on the eras that it missed when it is next used.
 
 import numpy as np
 
-from streamlearn.jit import Floats, FloatTable, Ints, Struct, inner, struct
+from streamlearn.jit import Floats, FloatTable, Ints, Struct, inner, struct, word
 from streamlearn.learner.calibration_kernel import (
     CALIBRATE_ALL_UNTIL,
     CALIBRATE_EVERY,
@@ -96,7 +96,7 @@ def step(
             calibrate(model, work, best, label)
         if model.standardize:
             update_statistics(model, work, record)
-        guess = _best(model, work, np.int64(RAW)) if model.leader else best
+        guess = _best(model, work, word(RAW)) if model.leader else best
         if guess != label:
             work.rival = guess
             _update(model, work, record, label, weight)
@@ -200,7 +200,7 @@ def step_one(
     weight: float,
     with_probabilities: bool,
 ) -> int:
-    return step(model, work, record, rows, np.int64(0), label, weight, with_probabilities)
+    return step(model, work, record, rows, word(0), label, weight, with_probabilities)
 
 
 def step_rows(

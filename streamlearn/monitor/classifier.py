@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from river import base
@@ -11,6 +12,7 @@ from river import base
 from streamlearn.errors import BadRecord, WrongCall, quoted
 from streamlearn.jit import Kernel
 from streamlearn.learner.perceptron import Perceptron, check_count, sample_weight
+from streamlearn.limits import WINDOW
 from streamlearn.monitor.anatomy import called_behind_a_moving_step, dissect
 from streamlearn.monitor.prover import Prover
 from streamlearn.monitor.served import NOT_SERVED, Served
@@ -48,7 +50,7 @@ class Monitor(base.Wrapper[Any], base.Classifier):
     _load = Kernel(load_first)
     _fingerprint_of = Kernel(fingerprint)
 
-    def __init__(self, model: Any, window: int = 1000) -> None:
+    def __init__(self, model: Any, window: int = WINDOW) -> None:
         check_count("window", window, 1, MAX_WINDOW)
         if not isinstance(model, base.Estimator) or not isinstance(
             base.unwrap_estimator(model), base.Classifier
@@ -62,7 +64,7 @@ class Monitor(base.Wrapper[Any], base.Classifier):
         self._door, self._served = DictDoor(), Served()
         self._placed = False
         prover = Prover(
-            anatomy.provable, sums_are_steps=bool(self._direct) and not model.standardize
+            anatomy.provable, sums_are_steps=bool(self._direct) and not self.model.standardize
         )
         self.watch = Watch(
             window, learner.labels if learner and self._direct else Labels(), learner, prover
@@ -106,6 +108,16 @@ class Monitor(base.Wrapper[Any], base.Classifier):
             prediction = max(probabilities, key=probabilities.__getitem__, default=None)
         self._served.remember(x, mark, prediction)
         return probabilities
+
+    def answer(self, x: dict[Any, Any], with_probability: bool) -> tuple[Any, float]:
+        """A prediction that the caller will remember, and its probability or NaN."""
+        if not self._direct:
+            x, _ = self._checked(x)
+        prediction = self.model.predict_one(x)
+        if with_probability and prediction is not None:
+            with suppress(NotImplementedError):
+                return prediction, self.model.predict_proba_one(x).get(prediction, math.nan)
+        return prediction, math.nan
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, **kwargs: Any) -> None:
         if not self._placed:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamlearn.jit import Floats, FloatTable, Ints, IntTable
+from streamlearn.jit import Floats, FloatTable, Ints, IntTable, Mask
 from streamlearn.monitor.sums_kernel import KEY, LABEL, MAX_WIDTH, PRESENCE, SUM
 from streamlearn.records.hash_kernel import IS_NUMBER
 
@@ -51,7 +51,7 @@ def search(cells: IntTable, amounts: FloatTable) -> Search:
     return result
 
 
-def _may_cancel(row: Ints, column: Ints, presence: Floats, rows: int, columns: int) -> Ints:
+def _may_cancel(row: Ints, column: Ints, presence: Floats, rows: int, columns: int) -> Mask:
     """Rule out each sum that has a feature which no other sum has with the opposite sign."""
     usable = np.ones(rows, bool)
     signed = presence != 0
@@ -61,13 +61,13 @@ def _may_cancel(row: Ints, column: Ints, presence: Floats, rows: int, columns: i
         signs[column, positive.view(np.uint8)] = True
         lonely = ~(signs[:, 0] & signs[:, 1])[column]
         if not lonely.any():
-            return usable  # type: ignore[return-value]
+            return usable
         usable[row[lonely]] = False
         left = usable[row]
         row, column, positive = row[left], column[left], positive[left]
 
 
-def _centred(dense: FloatTable, is_number: Ints) -> tuple[FloatTable, FloatTable]:
+def _centred(dense: FloatTable, is_number: Mask) -> tuple[FloatTable, FloatTable]:
     """The sums with each number measured from a typical value, and each entry's rounding.
 
     That changes no answer, since the presence columns come along, but it keeps a large offset
@@ -85,7 +85,7 @@ def _centred(dense: FloatTable, is_number: Ints) -> tuple[FloatTable, FloatTable
     )
 
 
-def _typical(values: FloatTable, counted: FloatTable) -> Floats:
+def _typical(values: FloatTable, counted: Mask) -> Floats:
     """Each column's median over its counted entries, or 0 if it has none."""
     ordered = np.sort(np.where(counted, values, np.inf), axis=0)
     middle = ordered[np.maximum(counted.sum(axis=0) - 1, 0) // 2, np.arange(values.shape[1])]
@@ -120,7 +120,7 @@ def _convex_system(rows: FloatTable) -> tuple[FloatTable, Floats]:
     return system, np.r_[np.zeros(rows.shape[1]), 1.0]
 
 
-def _confirmed(sums: FloatTable, significant: FloatTable) -> bool:
+def _confirmed(sums: FloatTable, significant: Mask) -> bool:
     """Whether these rows cancel in every column, judged by that column's own terms.
 
     What is left must be mere rounding of the terms, and a millionth of the smallest: so neither

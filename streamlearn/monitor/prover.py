@@ -65,7 +65,8 @@ class Prover:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Prover":
-        prover = cls(**state | {"sums": Sums.restore(state["sums"])})
+        fields: dict[str, Any] = state | {"sums": Sums.restore(state["sums"])}
+        prover = cls(**fields)
         prover._make_room()
         return prover
 

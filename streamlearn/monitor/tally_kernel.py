@@ -1,8 +1,6 @@
 """Counts the outcome of each labelled record."""
 
-import numpy as np
-
-from streamlearn.jit import Ints, IntTable, Struct, inner, struct
+from streamlearn.jit import Ints, IntTable, Struct, inner, struct, word
 from streamlearn.learner.rule_kernel import Outcomes
 from streamlearn.monitor.sums_kernel import (
     MAX_WIDTH,
@@ -104,7 +102,7 @@ def count_one(
     True if a review is due.
     """
     offset = tally.records + 1 if offset < 0 else offset
-    return _count(tally, sums, record, rows, np.int64(0), label, served, rival, partition, offset)
+    return _count(tally, sums, record, rows, word(0), label, served, rival, partition, offset)
 
 
 def count_rows(

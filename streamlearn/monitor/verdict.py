@@ -28,7 +28,8 @@ class Verdict:
     """The record count at the last drift. Progress is judged each time the run since doubles."""
     marks: list[list[int]] = field(default_factory=list)
     stalled_rate: float = 0.0
-    pass_began: int = 0
+    pass_began: list[int] = field(default_factory=lambda: [0, 0])
+    """The records and updates when this pass began."""
 
     def proved(self, proof: Proof) -> None:
         self.state, self.proof = CYCLING, proof
@@ -60,12 +61,12 @@ class Verdict:
             self.state, self.proof = CONVERGED, None
 
     def end_pass(self, tally: Tally) -> None:
-        clean = tally.updates == self.pass_began and (tally.by_label[:, SUPPORT] > 0).sum() > 1
+        clean = tally.updates == self.pass_began[1] and (tally.by_label[:, SUPPORT] > 0).sum() > 1
         if clean:
             self.state, self.proof = CONVERGED, None
         elif self.state == CONVERGED:
             self.state = LEARNING
-        self.pass_began = tally.updates
+        self.pass_began = [tally.records, tally.updates]
 
     def _rate(self, span: int) -> float:
         ticks = min(span // TICK, len(self.updates) - 1)

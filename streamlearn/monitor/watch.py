@@ -155,6 +155,13 @@ class Watch:
         if self.learner:
             self.learner.restart_margin_bound()
 
+    def forget(self, field: str) -> None:
+        """A field is left out from now on: drop its weights, and the sums that involve it."""
+        if self.learner:
+            self.learner.forget(field)
+        if not self.prover.resting_until:
+            self.prover.clear()
+
     def end_pass(self) -> None:
         self._review(now=self.verdict.state != CYCLING)
         state = self.verdict.state

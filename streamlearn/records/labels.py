@@ -19,6 +19,10 @@ class Labels:
     """
 
     def __init__(self, values: Iterable[Label] = ()) -> None:
+        self.reset(values)
+
+    def reset(self, values: Iterable[Label]) -> None:
+        """In place, since a learner and its monitor share one `Labels`."""
         self.values = list(values)
         self.places = {label: at for at, label in enumerate(self.values) if label is not None}
 
@@ -61,7 +65,7 @@ class Labels:
         else:
             positive = str(label).strip().lower() in _POSITIVE_WORDS
             self.values += [None, label] if positive else [label]
-        self.places.update(Labels(self.values).places)
+        self.reset(self.values)
         return self.places[label]
 
     def place(self, label: Label) -> int:

@@ -1,0 +1,102 @@
+"""`streamlearn consume`."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamlearn.cli import options as shared
+from streamlearn.cli.options import Options, option, settings
+from streamlearn.cli.process import Job, command
+from streamlearn.run.options import Conduct, one_by_one
+
+if TYPE_CHECKING:
+    from streamlearn.broker.settings import Connection
+    from streamlearn.stream import Sink
+
+_OUTPUT_TOPICS = ("predictions_topic", "events_topic", "dead_letter_topic")
+
+
+@click.command()
+@shared.topic
+@option("--until-end", None, "Stop at the topic's present end.")
+@option(
+    "--start",
+    "WHERE",
+    "Where a first run begins: earliest or latest.",
+    type=click.Choice(["earliest", "latest"]),
+    default="earliest",
+)
+@shared.learning
+@option("--predictions-topic", "NAME", "Send each prediction there, keyed as its record.")
+@option("--events-topic", "NAME", "Send the events there too.")
+@option("--dead-letter-topic", "NAME", "Send each rejected message there.")
+@option("--metrics-port", "PORT", "Serve /metrics and /health.", type=click.IntRange(1, 65535))
+@option("--metrics-host", "HOST", "The address to serve them on.", default="127.0.0.1")
+@shared.connecting()
+@command
+def consume(job: Job, topic: str, **options: Any) -> None:
+    """Learn from a Kafka topic of JSON records, until stopped.
+
+    Unless --checkpoint says otherwise, it saves to streamlearn-TOPIC.ckpt in this folder.
+
+    \b
+    Example:
+      streamlearn consume --topic churn --bootstrap-server localhost:9092 --label Churn
+    """
+    from streamlearn.broker.settings import check_topic_name
+
+    check_topic_name(topic)
+    connection = shared.connection(options)
+    conduct = settings(Conduct, options, live=not options["until_end"])
+    _consume_alone(job, connection, topic, conduct, options)
+
+
+def _consume_alone(
+    job: Job, connection: "Connection", topic: str, conduct: Conduct, options: Options
+) -> None:
+    from streamlearn.broker.source import TopicSource
+    from streamlearn.cli import wiring
+
+    path = options["checkpoint"] = (
+        options["checkpoint"] or Path(f"streamlearn-{topic}.ckpt")
+    ).resolve()
+    wiring.check_paths(options)
+    run = wiring.Run(job, options, conduct)
+    recipe = run.session.recipe
+    source = TopicSource(
+        connection,
+        topic,
+        commit_as=f"streamlearn-{topic}-{hashlib.sha256(bytes(path)).hexdigest()[:12]}",
+        resume=run.position,
+        start=options["start"],
+        until_end=options["until_end"],
+        fresh=options["fresh"] or options["init_from"] is not None,
+        with_keys=bool(options["predictions_topic"] or options["dead_letter_topic"]),
+        with_timestamps=recipe.late_labels,
+        small_chunks=one_by_one(recipe, conduct),
+    )
+    job.own(source)
+    run.sinks += wiring.output_files(job, options, run.resumed)
+    run.sinks += _daemon_sinks(job, connection, topic, options)
+    run.sinks.append(wiring.screen(job, topic, run.weights, None))
+    run.announce()
+    if options["start"] == "latest" and not run.resumed:
+        run.runner.save(source)  # or else a crash would skip on to a later "latest"
+    run.runner.run(source)
+
+
+def _daemon_sinks(job: Job, connection: "Connection", topic: str, options: Options) -> list["Sink"]:
+    sinks: list[Sink] = []
+    topics = {name: options[name] for name in _OUTPUT_TOPICS}
+    if any(topics.values()):
+        from streamlearn.broker.sinks import TopicSink
+
+        sink = TopicSink(connection, **topics, stopping=job.stopping, source_topic=topic)
+        sinks.append(job.own(sink))
+    if options["metrics_port"]:
+        from streamlearn.display.metrics import Metrics
+
+        sinks.append(job.own(Metrics(options["metrics_port"], options["metrics_host"])))
+    return sinks

@@ -1,0 +1,51 @@
+"""`streamlearn predict`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamlearn.cli import options as shared
+from streamlearn.cli.options import FILE
+from streamlearn.cli.process import Job, command
+from streamlearn.run.options import Conduct, Recipe
+
+
+@click.command()
+@click.argument("path", metavar="CHECKPOINT", type=FILE)
+@click.argument("file")
+@shared.record_id
+@shared.own_model
+@shared.predictions
+@shared.encoding
+@shared.bad_records
+@command
+def predict(job: Job, path: Path, file: str, **options: Any) -> None:
+    """Predict each record of a file with a saved model, learning nothing.
+
+    Fields are read as they were in training. Predictions go to standard output, unless
+    --predictions names a file.
+
+    \b
+    Example:
+      streamlearn predict churn.ckpt new-customers.csv --id customerID
+    """
+    from streamlearn.cli import wiring
+    from streamlearn.reading.files import FileSource
+    from streamlearn.run import checkpoint
+    from streamlearn.run.outputs import StandardOutput
+    from streamlearn.run.runner import Runner
+    from streamlearn.run.session import Session
+
+    wiring.check_paths(options, file, path)
+    saved = checkpoint.read(path)
+    made = Recipe.from_json(saved["recipe"])
+    reading = replace(made.reading, id=options["id"] or made.reading.id)
+    recipe = Recipe(reading, model=options["model"]).continuing(made, path)
+    source = job.own(FileSource(file, encoding=options["encoding"], reading=reading))
+    sinks = wiring.output_files(job, options, {})
+    if not options["predictions"]:
+        sinks.append(StandardOutput(job.stop, predictions=True))
+    conduct = Conduct(strict=options["strict"], learning=False)
+    Runner(Session(recipe, conduct, sinks, saved, model_only=True), None, job.stopping).run(source)

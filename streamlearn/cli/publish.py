@@ -1,0 +1,62 @@
+"""`streamlearn publish`."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from streamlearn.cli import options as shared
+from streamlearn.cli.options import option
+from streamlearn.cli.process import Job, command
+from streamlearn.errors import StreamlearnError
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.argument("file")
+@shared.topic
+@option("--rate", "N", "Messages a second; by default as fast as possible.", type=float)
+@shared.encoding
+@shared.bad_records
+@shared.connecting()
+@command
+def publish(job: Job, file: str, topic: str, **options: Any) -> None:
+    """Replay a file into a Kafka topic, one JSON object a message, in order.
+
+    A topic that does not exist is created, with one partition.
+
+    \b
+    Example:
+      streamlearn publish customers.csv --topic churn --bootstrap-server localhost:9092
+    """
+    from streamlearn.broker import publisher
+    from streamlearn.cli import wiring
+    from streamlearn.reading.files import FileSource
+    from streamlearn.reading.publishing import as_json
+    from streamlearn.run.rejects import Rejects
+
+    connection = shared.connection(options)
+    wiring.check_paths(options, file)
+    source = job.own(FileSource(file, encoding=options["encoding"]))
+    sinks = wiring.output_files(job, options, {})
+    rejects = Rejects(sinks, options["strict"])
+
+    def messages() -> Iterator[list[bytes]]:
+        while (chunks := source.read()) is not None:
+            if not chunks:
+                yield []
+            for values, rejected in map(as_json, chunks):
+                yield values[: rejected[0].row] if rejected and options["strict"] else values
+                for reject in rejected:
+                    rejects.add(reject)
+
+    sent = publisher.publish(
+        connection, topic, messages(), rate=options["rate"], stopping=job.stopping
+    )
+    for sink in sinks:
+        sink.flush()
+    if not sent and not job.stopping():
+        raise StreamlearnError(f"Nothing was published: {file} holds no usable record.")
+    log.info("Published %s records to %s; rejected %s.", f"{sent:,}", topic, f"{rejects.count:,}")

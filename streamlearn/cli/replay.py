@@ -1,0 +1,69 @@
+"""`streamlearn replay`."""
+
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamlearn.cli import options as shared
+from streamlearn.cli.options import COUNT, FILE, option, settings
+from streamlearn.cli.process import Job, command
+from streamlearn.errors import WrongCall
+from streamlearn.run.options import Conduct, one_by_one
+
+
+@click.command()
+@click.argument("file")
+@shared.learning
+@option("--time", "NAME", "The field with each record's time, for --late-age.")
+@shared.encoding
+@option("--epochs", "N", "Make up to N passes, until one ends converged or cycling.", type=COUNT)
+@option("--keep-going", None, "Make all N passes, whatever the verdict.")
+@option("--plot", "PATH", "Draw the run as a .png or .svg.", type=FILE)
+@command
+def replay(job: Job, file: str, **options: Any) -> None:
+    """Learn from a file, or from standard input with -.
+
+    FILE is CSV, TSV, JSON Lines or Parquet, and may be gzipped.
+
+    \b
+    Example:
+      streamlearn replay customers.csv --label Churn --checkpoint churn.ckpt
+    """
+    from streamlearn.cli import wiring
+    from streamlearn.reading.files import FileSource
+    from streamlearn.run.witness import look_up
+
+    wiring.check_paths(options, file)
+    regular = file != "-" and not Path(file).is_fifo()
+    passes = options["epochs"] or 1
+    if passes > 1 and not regular:
+        raise WrongCall(
+            "--epochs reads the input again, which a pipe cannot do. Save it to a file."
+        )
+    if passes > 1 and options["late_labels"]:
+        raise WrongCall("--late-labels follows one stream in time, so it cannot have --epochs.")
+    if options["keep_going"] and not options["epochs"]:
+        raise WrongCall("--keep-going has no effect without --epochs.")
+    conduct = settings(Conduct, options, live=not regular)
+    run = wiring.Run(job, options, conduct)
+    recipe, title = run.session.recipe, "standard input" if file == "-" else Path(file).name
+    if options["plot"]:
+        from streamlearn.display.plot import Plot
+
+        run.sinks.append(job.own(Plot(options["plot"], title)))
+    open_file = partial(
+        FileSource,
+        file,
+        encoding=options["encoding"],
+        small_chunks=one_by_one(recipe, conduct),
+        reading=recipe.reading,
+    )
+    with closing(open_file(resume=run.position)) as source:
+        run.sinks += wiring.output_files(job, options, run.resumed)
+        records = partial(look_up, file, options["encoding"], recipe.reading) if regular else None
+        run.sinks.append(wiring.screen(job, title, run.weights, records))
+        run.announce()
+        run.runner.run(source, again=open_file)

@@ -1,0 +1,4 @@
+"""Defaults that both the library and the command line's help state. It imports nothing."""
+
+MAX_FEATURES = 1_000_000
+WINDOW = 1000

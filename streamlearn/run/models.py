@@ -1,0 +1,89 @@
+"""The model of a run: our perceptron or the user's own, new or as a checkpoint holds it."""
+
+import copy
+import importlib
+import pickle
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamlearn.errors import StreamlearnError, WrongCall, quoted
+from streamlearn.learner.learner import Learner
+from streamlearn.learner.perceptron import Perceptron
+from streamlearn.records.labels import label_text
+from streamlearn.run.options import Recipe
+from streamlearn.stream import Json
+
+
+def build(recipe: Recipe, saved: Json | None) -> Any:
+    if recipe.model is None:
+        smart = not recipe.textbook
+        model = Perceptron(
+            standardize=smart,
+            average=smart,
+            hidden=recipe.hidden,
+            seed=recipe.seed,
+            max_features=recipe.max_features,
+        )
+        if saved:
+            model.learner = Learner.restore(saved["learner"])
+        return model
+    new = imported("--model", recipe.model)
+    if not saved:
+        return new
+    try:
+        return pickle.loads(saved["pickle"].tobytes())
+    except Exception as error:
+        raise StreamlearnError(
+            f"Cannot load the saved {recipe.model}: {error!r}. Run it with the code and the river "
+            "release that saved it, or start over with --fresh."
+        ) from error
+
+
+def state(recipe: Recipe, model: Any) -> Json:
+    if recipe.model is None:
+        return {"learner": model.learner.state()}
+    try:
+        return {"pickle": np.frombuffer(pickle.dumps(model), np.uint8)}
+    except Exception as error:
+        raise StreamlearnError(
+            f"{recipe.model} cannot be saved in a checkpoint: {error}. Replace lambdas and local "
+            "functions with functions at the top of a module."
+        ) from error
+
+
+def imported(option: str, spec: str) -> Any:
+    """The classifier that `package.module:name` is, or that it returns when called."""
+    module, _, name = spec.partition(":")
+    if not module or not name:
+        raise WrongCall(f"{option} {quoted(spec)} must have the form package.module:name.")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = getattr(importlib.import_module(module), name)
+        model = copy.deepcopy(found) if isinstance(found, base.Estimator) else found()
+    except Exception as error:
+        raise WrongCall(f"{option} {quoted(spec)} cannot be loaded: {error!r}") from error
+    if not isinstance(model, base.Estimator) or not isinstance(
+        base.unwrap_estimator(model), base.Classifier
+    ):
+        raise WrongCall(f"{option} {quoted(spec)} is no river classifier, nor a pipeline of one.")
+    return model
+
+
+def weights(model: Any) -> Json:
+    """What `inspect` shows of a model. Only our perceptron has weights to show."""
+    if not isinstance(model, Perceptron):
+        return {"weights": None, "intercept": None, "votes": {}}
+    shown = {"weights": model.weights, "intercept": model.intercept}
+    if len(model.labels) > 2:
+        shown = {name: by_text(by_label) for name, by_label in shown.items()}
+    positive = model.learner.labels.values[1:] if len(model.labels) <= 2 else []
+    return shown | {"positive": next(iter(positive), None), "votes": by_text(model.learner.votes())}
+
+
+def by_text(by_label: dict[Any, Any]) -> Json:
+    return {label_text(label): value for label, value in by_label.items()}

@@ -1,0 +1,103 @@
+"""What the user asks of a run, apart from where its records come from and go."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+from streamlearn.errors import StreamlearnError, WrongCall
+from streamlearn.limits import MAX_FEATURES, WINDOW
+from streamlearn.reading.options import Reading
+
+DEFAULT_LATE_MAX, DEFAULT_LATE_AGE = 100_000, 3600.0
+
+_PERCEPTRON_OPTIONS = ("textbook", "hidden", "seed", "max_features")
+_LATE_OPTIONS = ("late_max", "late_age", "expired_label")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The options that shape the model and its monitor. A checkpoint resumes only with the same."""
+
+    reading: Reading = field(default_factory=Reading)
+    textbook: bool = False
+    hidden: int = 0
+    seed: int = 0
+    max_features: int = MAX_FEATURES
+    model: str | None = None
+    window: int = WINDOW
+    late_labels: bool = False
+    late_max: int = DEFAULT_LATE_MAX
+    late_age: float = DEFAULT_LATE_AGE
+    expired_label: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.model and (given := self._given(_PERCEPTRON_OPTIONS)):
+            raise WrongCall(f"{_flag(given[0])} shapes our perceptron, which --model replaces.")
+        if self.late_labels and self.reading.id is None:
+            raise WrongCall("--late-labels needs --id FIELD, to match each label with its record.")
+        if not self.late_labels and (given := self._given(_LATE_OPTIONS)):
+            raise WrongCall(f"{_flag(given[0])} has no effect without --late-labels.")
+
+    def _given(self, names: tuple[str, ...]) -> list[str]:
+        return [name for name in names if getattr(self, name) != getattr(Recipe, name)]
+
+    def to_json(self) -> dict[str, Any]:
+        flat = asdict(self)
+        reading = flat.pop("reading")
+        return flat | {k: sorted(set(v)) if isinstance(v, tuple) else v for k, v in reading.items()}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        flat: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()}
+        return cls(Reading(**{name: flat.pop(name) for name in vars(Reading())}), **flat)
+
+    def conflicts(self, saved: "Recipe") -> str:
+        """How the saved options differ from these, in words; empty if they don't."""
+        ours, theirs = self.to_json(), saved.to_json()
+        # The bounds on waiting records only affect what happens next.
+        return "; ".join(
+            f"{_spelled(name, theirs[name])}, but this run is {_spelled(name, ours[name])}"
+            for name in ours
+            if ours[name] != theirs[name] and name not in ("late_max", "late_age")
+        )
+
+    def continuing(self, saved: "Recipe", source: object) -> Self:
+        """These options for a saved model, whose shape they inherit and must not contradict."""
+        inherited = [n for n in _PERCEPTRON_OPTIONS if not self.model and not self._given((n,))]
+        recipe = replace(self, **{name: getattr(saved, name) for name in inherited})
+        fixed = {name: getattr(saved, name) for name in (*_PERCEPTRON_OPTIONS, "model")}
+        reading = replace(self.reading, positive=saved.reading.positive, text=saved.reading.text)
+        if conflicts := recipe.conflicts(replace(recipe, reading=reading, **fixed)):
+            raise StreamlearnError(f"{source} was made {conflicts}. Give the same options.")
+        return recipe
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _spelled(name: str, value: object) -> str:
+    if value is None or value is False or value == []:
+        return f"without {_flag(name)}"
+    if value is True:
+        return f"with {_flag(name)}"
+    values = value if isinstance(value, list) else [value]
+    return "with " + " ".join(f"{_flag(name)} {item!r}" for item in values)
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """The options that may differ from one run to the next."""
+
+    every: int | None = None
+    compare: tuple[str, ...] = ()
+    strict: bool = False
+    epochs: int | None = None
+    keep_going: bool = False
+    learning: bool = True
+    live: bool = False
+    """Whether the input may go quiet, so that reports are also due by the clock."""
+
+
+def one_by_one(recipe: Recipe, conduct: Conduct) -> bool:
+    """Whether records take a slow path, on which chunks must be small for a stop to be prompt."""
+    return bool(recipe.model or recipe.late_labels or conduct.compare or recipe.hidden > 256)

@@ -1,0 +1,80 @@
+"""Models that run beside ours on the same stream, for `--compare`."""
+
+from collections import deque
+from typing import Any
+
+from streamlearn.errors import StreamlearnError, WrongCall, quoted
+from streamlearn.records.batch import Batch, Label
+from streamlearn.records.dicts import named_values
+from streamlearn.run import models
+
+BUILT_IN = {
+    "logistic": "LogisticRegression",
+    "logistic-regression": "LogisticRegression",
+    "pa": "PAClassifier",
+    "passive-aggressive": "PAClassifier",
+}
+
+
+class Rival:
+    """A model, and whether each of its recent predictions was right."""
+
+    def __init__(self, name: str, window: int) -> None:
+        if name not in BUILT_IN and ":" not in name:
+            raise WrongCall(
+                f"--compare takes logistic, passive-aggressive or package.module:name, "
+                f"not {quoted(name)}."
+            )
+        self.name = name
+        self._built_in = name in BUILT_IN
+        self._model = (
+            _Linear(BUILT_IN[name]) if self._built_in else models.imported("--compare", name)
+        )
+        self._outcomes: deque[bool] = deque(maxlen=window)
+
+    def predict(self, batch: Batch, row: int) -> tuple[Any, Label]:
+        """The record as this model takes it, and its prediction."""
+        x = batch.record_as_learned(row) if self._built_in else batch.record(row)
+        return x, self._call(self._model.predict_one, x)
+
+    def learn(self, x: Any, served: Label, label: Label) -> None:
+        if served is not None:
+            self._outcomes.append(served == label)
+        self._call(self._model.learn_one, x, label)
+
+    def _call(self, method: Any, *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except Exception as error:
+            raise StreamlearnError(
+                f"--compare {self.name} failed with {error!r}. Check that it takes these fields "
+                "and labels."
+            ) from error
+
+    @property
+    def rolling_accuracy(self) -> float | None:
+        return sum(self._outcomes) / len(self._outcomes) if self._outcomes else None
+
+
+class _Linear:
+    """One of river's linear models, with numbers standardized and categories one-hot."""
+
+    def __init__(self, kind: str) -> None:
+        from river import linear_model, multiclass, preprocessing
+
+        self._scaler = preprocessing.StandardScaler()
+        self._model = multiclass.OneVsRestClassifier(getattr(linear_model, kind)())
+
+    def predict_one(self, x: dict[str, Any]) -> Any:
+        return self._model.predict_one(self._features(x))
+
+    def learn_one(self, x: dict[str, Any], y: Any) -> None:
+        self._scaler.learn_one(_numbers(x))
+        self._model.learn_one(self._features(x), y)
+
+    def _features(self, x: dict[str, Any]) -> dict[Any, float]:
+        return dict(named_values(x)) | self._scaler.transform_one(_numbers(x))
+
+
+def _numbers(x: dict[str, Any]) -> dict[Any, float]:
+    return {field: value for field, value in x.items() if isinstance(value, float)}

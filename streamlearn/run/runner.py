@@ -1,0 +1,176 @@
+"""The loop that serves files and topics alike."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from streamlearn.errors import StreamlearnError
+from streamlearn.monitor.verdict import CONVERGED, CYCLING
+from streamlearn.reading.decoder import Chunk
+from streamlearn.run import checkpoint
+from streamlearn.run.checkpoint import CheckpointFile
+from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.session import Session
+from streamlearn.stream import Json, Progress, Sink, Source, Status
+
+log = logging.getLogger(__name__)
+
+PULSE_SECONDS = 0.25
+LIVE_REPORT_SECONDS = 5.0
+
+
+def open_session(
+    recipe: Recipe,
+    conduct: Conduct,
+    sinks: Sequence[Sink],
+    store: CheckpointFile | None,
+    init_from: Path | None,
+    fresh: bool,
+) -> tuple[Session, Json]:
+    """The session to go on with, and the checkpoint that it resumes, or nothing."""
+    if store and not fresh and (saved := store.load()):
+        made = Recipe.from_json(saved["recipe"])
+        if init_from:
+            recipe = recipe.continuing(made, store.path)
+        if conflicts := recipe.conflicts(made):
+            raise StreamlearnError(
+                f"{store.path} was made {conflicts}. Give the same options; or carry its model on "
+                "with --init-from and a new --checkpoint; or start over with --fresh."
+            )
+        if saved["position"] is None:
+            raise StreamlearnError(
+                f"{store.path} holds a group's model and no position. Carry it on with "
+                "--init-from and a new --checkpoint."
+            )
+        return Session(recipe, conduct, sinks, saved), saved
+    if init_from:
+        saved = checkpoint.read(init_from)
+        recipe = recipe.continuing(Recipe.from_json(saved["recipe"]), init_from)
+        return Session(recipe, conduct, sinks, saved, model_only=True), {}
+    return Session(recipe, conduct, sinks), {}
+
+
+class Pulse:
+    """Tells the sinks how the run is going, a few times a second."""
+
+    def __init__(self, sinks: Sequence[Sink]) -> None:
+        self.saved_at: float | None = None
+        self.began = time.monotonic()
+        self._sinks = [sink for sink in sinks if type(sink).pulse is not Sink.pulse]
+        self._last, self._rows, self._rate = self.began - PULSE_SECONDS, 0, 0.0
+
+    def beat(self, rows: int, report: Callable[[], Json], progress: Callable[[], Progress]) -> None:
+        now = time.monotonic()
+        if self._sinks and now - self._last >= PULSE_SECONDS:
+            rate = (rows - self._rows) / (now - self._last)
+            self._rate = (self._rate + rate) / 2 if self._rate >= 1 else rate
+            self._last, self._rows = now, rows
+            status = Status(report(), progress(), self._rate, self.saved_at)
+            for sink in self._sinks:
+                sink.pulse(status)
+
+
+def summary(report: Json, seconds: float) -> Json:
+    note = None
+    if report["majority_beaten"] is False:
+        note = (
+            "The model does no better than always answering the most common label "
+            f"({report['rolling_accuracy']:.1%} against {report['majority_accuracy']:.1%} in "
+            "the window): shuffle data that is sorted by label, or look for better features."
+        )
+    return {"event": "summary"} | report | {"note": note, "seconds": round(seconds, 3)}
+
+
+class Runner:
+    """Feeds a session from a source until the input ends or `stopping()` is true."""
+
+    def __init__(
+        self, session: Session, store: CheckpointFile | None, stopping: Callable[[], bool]
+    ) -> None:
+        self._session, self._store, self._stopping = session, store, stopping
+        self._pulse = Pulse(session.sinks)
+        self._saved_position: Json | None = None
+        self._save_due = self._report_due = time.monotonic()
+        self._reported = (0, session.rejects.count)
+
+    def run(self, source: Source[Chunk], again: Callable[[], Source[Chunk]] | None = None) -> None:
+        """`again` opens the input afresh for each further pass. Sources are closed here."""
+        session = self._session
+        if self._store:
+            self._save_due += self._store.interval
+        self._report_due += LIVE_REPORT_SECONDS
+        while True:
+            with closing(source):
+                ended = self._drain(source)
+                if ended:
+                    self._check_learned()
+                if not (ended and again and self._another_pass()):
+                    self.save(source)
+                    break
+            session.repeat_input()
+            source = again()
+        if session.conduct.learning:
+            event = summary(session.report(), time.monotonic() - self._pulse.began)
+            session.emit(event)
+            for sink in session.sinks:
+                sink.flush()
+
+    def save(self, source: Source[Chunk]) -> None:
+        """Outputs first, then the checkpoint, then the source's own note of its position.
+
+        A crash between any two repeats some work, and loses none.
+        """
+        outputs: Json = {}
+        for sink in self._session.sinks:
+            outputs |= sink.flush()
+        if self._store:
+            self._saved_position = source.position()
+            state = self._session.state() | {"position": self._saved_position, "outputs": outputs}
+            checkpoint.write(self._store.path, state)
+            source.saved()
+            self._pulse.saved_at = time.time()
+
+    def _drain(self, source: Source[Chunk]) -> bool:
+        """Whether the input ended."""
+        session = self._session
+        while not self._stopping():
+            chunks = source.read()
+            if chunks is None:
+                return True
+            for chunk in chunks:
+                session.take(chunk)
+            now = time.monotonic()
+            if self._store and now >= self._save_due:
+                if source.position() != self._saved_position:
+                    self.save(source)
+                self._pulse.saved_at = time.time()
+                # A large model is saved less often, so that saving never takes most of the time.
+                self._save_due = now + max(self._store.interval, 5 * (time.monotonic() - now))
+            if session.conduct.live and now >= self._report_due:
+                if self._reported != (session.rows, session.rejects.count):
+                    self._reported = (session.rows, session.rejects.count)
+                    session.emit_report()
+                self._report_due = now + LIVE_REPORT_SECONDS
+            self._pulse.beat(session.rows, session.report, source.progress)
+        return False
+
+    def _check_learned(self) -> None:
+        session = self._session
+        for notice in session.decoder.finish():
+            log.info("%s", notice)
+        if session.conduct.learning and not session.records:
+            if session.report().get("late_labels", {}).get("waiting"):
+                return
+            raise StreamlearnError(f"Nothing was learned: {session.why_nothing()}.")
+        if not session.conduct.learning and session.rejects.count and not session.rows:
+            raise StreamlearnError(f"Nothing was predicted: {session.why_nothing()}.")
+
+    def _another_pass(self) -> bool:
+        session, conduct = self._session, self._session.conduct
+        if conduct.epochs is None:
+            return False
+        session.end_pass()
+        settled = session.watch.verdict.state in (CONVERGED, CYCLING)
+        return session.watch.passes < conduct.epochs and (conduct.keep_going or not settled)

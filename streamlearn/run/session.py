@@ -1,0 +1,177 @@
+"""One stream's learning: chunks in, events and predictions out, and all that a checkpoint holds."""
+
+import logging
+import math
+from collections.abc import Sequence
+
+from streamlearn.monitor.classifier import Monitor
+from streamlearn.reading.decoder import Chunk, Decoder
+from streamlearn.records.batch import Batch, Reject
+from streamlearn.run import models
+from streamlearn.run.late_labels import LateLabels
+from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.rejects import Rejects
+from streamlearn.run.rivals import Rival
+from streamlearn.run.teaching import Classroom
+from streamlearn.stream import Json, Messages, Sink
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    """Resumes from `saved`; or, with `model_only`, takes just its model and how it read fields."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        conduct: Conduct,
+        sinks: Sequence[Sink],
+        saved: Json | None = None,
+        *,
+        model_only: bool = False,
+    ) -> None:
+        self.recipe, self.conduct, self.sinks = recipe, conduct, sinks
+        self.decoder = Decoder(
+            recipe.reading, saved and saved["decoder"], training=conduct.learning
+        )
+        self.monitor = Monitor(models.build(recipe, saved and saved["model"]), recipe.window)
+        self.watch = self.monitor.watch
+        resumed = {} if model_only or not saved else saved
+        if resumed:
+            self.watch.labels.reset(resumed["labels"])
+            self.watch.load(resumed["watch"])
+        self.watch.verdict.by_pass = conduct.epochs is not None
+        self.rejects = Rejects(sinks, conduct.strict, resumed.get("rejected", 0))
+        self.rows = 0
+        """Good records that this process has taken, labelled or not."""
+        self._repeating: bool = resumed.get("repeating", False)
+        self._said_hashing = False
+        self._late_labels = None
+        if recipe.late_labels:
+            text = recipe.expired_label
+            expired = None if text is None else self.decoder.label_value(text)
+            saved_late = resumed.get("late_labels")
+            self._late_labels = LateLabels(recipe.late_max, recipe.late_age, expired, saved_late)
+        self._rivals = [Rival(name, recipe.window) for name in conduct.compare]
+        if self._rivals and saved:
+            log.info("The --compare models are not saved, so they start afresh.")
+
+    @property
+    def records(self) -> int:
+        return self.watch.tally.records
+
+    def state(self) -> Json:
+        """Valid between chunks."""
+        report = self.report()
+        report.pop("compare", None)
+        return {
+            "recipe": self.recipe.to_json(),
+            "decoder": self.decoder.state(),
+            "model": models.state(self.recipe, self.monitor.model),
+            "labels": list(self.watch.labels.values),
+            "watch": self.watch.state(),
+            "rejected": self.rejects.count,
+            "repeating": self._repeating,
+            "late_labels": self._late_labels and self._late_labels.state(),
+            "report": report,
+        }
+
+    def report(self) -> Json:
+        report = self.watch.report()
+        report |= {"labels": models.by_text(report["labels"]), "rejected": self.rejects.count}
+        if self._rivals:
+            report["compare"] = {rival.name: rival.rolling_accuracy for rival in self._rivals}
+        if self._late_labels:
+            report["late_labels"] = self._late_labels.counts()
+        return report
+
+    def emit(self, event: Json) -> None:
+        for sink in self.sinks:
+            sink.event(event)
+
+    def emit_report(self) -> None:
+        report = self.report()
+        del report["witness"], report["period"]  # long, and the state event has them
+        self.emit({"event": "report"} | report)
+
+    def take(self, chunk: Chunk) -> None:
+        horizon = chunk.horizon if isinstance(chunk, Messages) else math.inf
+        for batch in self.decoder.decode(chunk):
+            self._take_batch(batch, horizon)
+
+    def end_pass(self) -> None:
+        """Close a pass over the file, unless the one that a checkpoint resumed was complete."""
+        verdict = self.watch.verdict
+        if self.records > verdict.pass_began[0]:
+            updates = self.watch.tally.updates - verdict.pass_began[1]
+            self.watch.end_pass()
+            self._emit_findings()
+            epoch = {"event": "epoch", "epoch": self.watch.passes, "epoch_updates": updates}
+            self.emit(epoch | self.report())
+
+    def why_nothing(self) -> str:
+        if self.rows and self.rejects.count >= self.rows and self.recipe.model:
+            return f"{self.recipe.model} could take none of the records"
+        return self.decoder.why_nothing()
+
+    def repeat_input(self) -> None:
+        self._take_batch(self.decoder.end_pass(), math.inf)
+        self._repeating = True
+
+    def _take_batch(self, batch: Batch, horizon: float) -> None:
+        for notice in batch.notices:
+            log.info("%s", notice)
+        for field in batch.left_out:
+            self.watch.forget(field)
+        wanting = [sink for sink in self.sinks if sink.wants_predictions]
+        own_model = self.recipe.model is not None
+        room = Classroom(
+            self.monitor, self._rivals, self._late_labels, own_model, bool(wanting), self._reject
+        )
+        teaching = room.begin(batch, horizon)
+        rejects = list(reversed(batch.rejects))
+        end = rejects[-1].row if rejects and self.conduct.strict else len(batch)
+        start = 0
+        try:
+            while start < end:
+                due = self._next_report()
+                stop = min(end, start + due - self.records) if self.conduct.learning else end
+                teaching.advance(start, stop)
+                while rejects and rejects[-1].row < stop:
+                    self._reject(rejects.pop())
+                self._emit_findings()
+                if self.records >= due:
+                    self.emit_report()
+                start = stop
+        finally:
+            predictions = teaching.finish()
+        self.rows += end
+        if predictions and len(predictions.served):
+            for sink in wanting:
+                sink.predictions(predictions)
+        while rejects:
+            self._reject(rejects.pop())
+        self._mention_hashing()
+
+    def _next_report(self) -> int:
+        """By default every 1,000 records, growing tenfold with the run, up to 100,000."""
+        every = self.conduct.every or min(max(10 ** (len(str(self.records)) - 2), 1000), 100_000)
+        return int((self.records // every + 1) * every)
+
+    def _emit_findings(self) -> None:
+        while self.watch.events:
+            self.emit(self.watch.events.popleft())
+
+    def _reject(self, reject: Reject) -> None:
+        if not self._repeating:
+            self.rejects.add(reject)
+
+    def _mention_hashing(self) -> None:
+        learner = self.watch.learner
+        if learner and learner.model.hashing and not self._said_hashing:
+            self._said_hashing = True
+            log.info(
+                "The model has reached its limit of %s features, so new ones are hashed into "
+                "shared weights. --max-features sets the limit.",
+                f"{learner.model.limit - 1 - learner.model.hidden:,}",
+            )

@@ -1,0 +1,137 @@
+"""Two ways through a batch, with the same results: compiled, or record by record."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamlearn.errors import BadRecord, StreamlearnError
+from streamlearn.learner.lesson import Lesson
+from streamlearn.monitor.classifier import Monitor
+from streamlearn.monitor.tally_kernel import Positions
+from streamlearn.records.batch import NO_LABEL, Batch, Label, Reject, describe, position
+from streamlearn.run.late_labels import Asked, LateLabels
+from streamlearn.run.rivals import Rival
+from streamlearn.stream import Predictions
+
+
+@dataclass
+class Classroom:
+    monitor: Monitor
+    rivals: Sequence[Rival]
+    late_labels: LateLabels | None
+    own_model: bool
+    """Whether the model is the user's, which takes records as they came, text unsplit."""
+    with_predictions: bool
+    reject: Callable[[Reject], None]
+
+    def begin(self, batch: Batch, horizon: float) -> "InBulk | OneByOne":
+        if self.own_model or self.late_labels:
+            return OneByOne(self, batch, horizon)
+        return InBulk(self, batch)
+
+
+class InBulk:
+    def __init__(self, room: Classroom, batch: Batch) -> None:
+        self._room, self._batch = room, batch
+        self._positions = Positions(partition=batch.partition, offsets=batch.offsets)
+        self._lesson = Lesson(
+            room.monitor.model.learner,
+            batch.features,
+            batch.labels,
+            batch.label_values,
+            with_probabilities=room.with_predictions,
+        )
+
+    def advance(self, start: int, stop: int) -> None:
+        batch = self._batch
+        self._room.monitor.watch.teach(self._lesson, self._positions, start, stop)
+        for rival in self._room.rivals:
+            for row in range(start, stop):
+                if batch.labels[row] != NO_LABEL:
+                    rival.learn(*rival.predict(batch, row), batch.label_values[batch.labels[row]])
+
+    def finish(self) -> Predictions | None:
+        lesson = self._lesson
+        lesson.finish()
+        if not self._room.with_predictions:
+            return None
+        labels = list(self._room.monitor.watch.labels.values)
+        return Predictions(
+            self._batch, lesson.outcomes.served, labels, lesson.served_probabilities()
+        )
+
+
+class OneByOne:
+    def __init__(self, room: Classroom, batch: Batch, horizon: float) -> None:
+        self._room, self._batch, self._horizon = room, batch, horizon
+        self._rows: list[int] = []
+        self._served: list[Label] = []
+        self._probabilities: list[float] = []
+
+    def advance(self, start: int, stop: int) -> None:
+        batch = self._batch
+        for row in range(start, stop):
+            x = batch.record(row) if self._room.own_model else batch.record_as_learned(row)
+            label = None if batch.labels[row] == NO_LABEL else batch.label_values[batch.labels[row]]
+            where = position(batch.partition, batch.offsets[row])
+            try:
+                self._take(row, x, label)
+            except BadRecord as error:
+                self._room.reject(Reject(row, where, str(error), json.dumps(x).encode()))
+            except (StreamlearnError, OSError):
+                raise
+            except Exception as error:
+                raise StreamlearnError(
+                    f"The model failed at {describe(where)} with {error!r}. Check that it takes "
+                    "these fields and labels; --positive makes the labels True and False."
+                ) from error
+
+    def _take(self, row: int, x: dict[str, Any], label: Label) -> None:
+        batch, late = self._batch, self._room.late_labels
+        if late is None or batch.ids is None or batch.ids[row] is None:
+            asked = self._ask(row, x)
+            if label is None:
+                self._room.monitor.watch.tally.unlabelled += 1
+            else:
+                self._learn(asked, label)
+            return
+        name = str(batch.ids[row]).strip()
+        time = math.nan if batch.times is None else float(batch.times[row])
+        for lesson in late.expire(min(time, self._horizon)):
+            self._learn(*lesson)
+        if label is None:
+            lessons = late.offer(name, time, self._ask(row, x), None)
+        elif not x or late.awaits_label(name):
+            lessons = late.offer(name, time, None, label)
+        else:
+            lessons = iter([(self._ask(row, x), label)])
+        for lesson in lessons:
+            self._learn(*lesson)
+
+    def _ask(self, row: int, x: dict[str, Any]) -> Asked:
+        room, batch = self._room, self._batch
+        served, probability = room.monitor.answer(x, with_probability=room.with_predictions)
+        self._rows.append(row)
+        self._served.append(served)
+        self._probabilities.append(probability)
+        rivals = [rival.predict(batch, row) for rival in room.rivals]
+        return Asked(x, served, batch.partition, int(batch.offsets[row]), rivals)
+
+    def _learn(self, asked: Asked, label: Label) -> None:
+        room = self._room
+        room.monitor.learn_at(asked.x, label, 1.0, {}, asked.served, asked.partition, asked.offset)
+        for rival, (x, served) in zip(room.rivals, asked.rivals, strict=False):
+            rival.learn(x, served, label)
+
+    def finish(self) -> Predictions | None:
+        if not self._room.with_predictions:
+            return None
+        places = {label: at for at, label in enumerate(dict.fromkeys(self._served))}
+        served = np.array([places[label] for label in self._served], np.int64)
+        labels = [label.item() if isinstance(label, np.generic) else label for label in places]
+        rows = np.array(self._rows, np.int64)
+        return Predictions(self._batch, served, labels, np.array(self._probabilities), rows)
