@@ -248,7 +248,10 @@ class DelimitedReader:
             )
         if not respelled.equals(cells):
             if numerals.decimal != ".":
-                self._tell("commas", "Numbers such as 1,5 are read as having a decimal comma.")
+                point = "" if numerals.decimal else ", and 1.234 a decimal point"
+                self._tell(
+                    "commas", f"Numbers such as 1,5 are read as having a decimal comma{point}."
+                )
             parts = (respelled.slice(at, height) for at in range(0, len(cells), height))
             frame = pl.DataFrame(dict(zip(frame.columns, parts, strict=True)))
         return frame

@@ -1,18 +1,21 @@
 """How a delimited file is laid out, judged from its first rows."""
 
 import codecs
+import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from streamlearn.errors import StreamlearnError, quoted
 from streamlearn.reading.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE
+from streamlearn.reading.header import listed
 from streamlearn.reading.numerals import Numerals
 from streamlearn.reading.rows import split_row
 from streamlearn.records.values import read_text
 
 SAMPLE_ROWS = 200
 SAMPLE_BYTES = 1 << 20
-_SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
+_SEPARATORS = "\t;|,"  # the first wins a tie
 _TITLE_ROWS = 30
 
 
@@ -50,7 +53,9 @@ class _Row:
 def find_layout(text: bytes, label: str, name: str) -> Layout | None:
     """None if the text has only blank rows."""
     samples = {separator: _sample(text, separator) for separator in _SEPARATORS}
-    separator = max(samples, key=lambda separator: _regularity(samples[separator], label))
+    separator = max(
+        samples, key=lambda separator: _regularity(samples[separator], separator, label)
+    )
     if _usual_width(samples[separator]) < 2:
         separator = ","
     rows = samples[separator]
@@ -66,11 +71,21 @@ def find_layout(text: bytes, label: str, name: str) -> Layout | None:
         notices.append(f"Skipped {first} row(s) above the table, starting with {title}.")
     if has_header:
         names, trailing = _header_names(top.cells, body, notices)
+        if not named and not any(_has_number(row.cells) for row in body):
+            notices.append(f"The first row is taken for a header: {listed(names, 4)}.")
     else:
         body = [top, *body]
         names, trailing = [str(column + 1) for column in range(len(top.cells))], False
         notices.append(f"The first row is no header, so columns are named 1 to {len(names)}.")
     numerals = Numerals.shown_by((cell for row in body for cell in row.cells), separator)
+    if (
+        separator == ";"
+        and not numerals.decimal
+        and re.search(rb"\d\.\d{3}", text[top.start : rows[-1].stop])
+    ):
+        notices.append(
+            "Numbers such as 1.234 are read as having a decimal point, not as thousands."
+        )
     dialect = Dialect(separator, names, has_header, trailing, numerals)
     certain = len(body) > 1 or (bool(body) and top.filled > 1)
     return Layout(dialect, top.stop if has_header else top.start, certain, notices)
@@ -103,12 +118,18 @@ def _names_label(row: _Row, label: str) -> bool:
     return not wanted.isdigit() and row.filled > 1 and wanted in map(str.casefold, row.cells)
 
 
-def _regularity(rows: list[_Row], label: str) -> tuple[bool, float]:
+def _regularity(rows: list[_Row], separator: str, label: str) -> tuple[bool, float, bool, int]:
     """How well a separator explains the rows."""
     width = _usual_width(rows)
     fitting = sum(len(row.cells) > 1 and abs(len(row.cells) - width) <= 1 for row in rows)
     named = any(_names_label(row, label) for row in rows[:_TITLE_ROWS])
-    return named, round(fitting / max(len(rows), 1), 1)
+    if separator == "," and all(
+        left[-1:].isdigit() and right[:1].isdigit()
+        for row in rows
+        for left, right in pairwise(row.cells)
+    ):
+        width = 0  # these commas may all be decimal marks
+    return named, round(fitting / max(len(rows), 1), 1), separator == "\t", width
 
 
 def _first_row(rows: list[_Row], label: str) -> tuple[int, bool]:
@@ -116,18 +137,22 @@ def _first_row(rows: list[_Row], label: str) -> tuple[int, bool]:
     width = _usual_width(rows)
     top = list(enumerate(rows[:_TITLE_ROWS]))
     for index, row in top:
-        if _names_label(row, label):
-            if abs(len(row.cells) - width) <= 1 or index + 1 == len(rows):
-                return index, True
-        elif len(row.cells) == width and _has_number(row.cells) and row.filled > 2:
-            break
+        fits = abs(len(row.cells) - width) <= 1 or index + 1 == len(rows)
+        if fits and _names_label(row, label) and not (index and _is_record(row, rows[index - 1])):
+            return index, True
     for index, row in top:
         # A spreadsheet pads a title with separators to the table's width.
-        enough = row.filled > 1 and (_has_number(row.cells) or 2 * row.filled > width)
+        padded = not row.cells[-1] and 2 * row.filled <= width and not _has_number(row.cells)
         ragged = abs(len(row.cells) - width) == 1 and row.filled > 2 and not _has_number(row.cells)
-        if enough and (len(row.cells) == width or ragged):
+        if row.filled > 1 and not padded and (len(row.cells) == width or ragged):
             return index, False
     return 0, False
+
+
+def _is_record(row: _Row, above: _Row) -> bool:
+    """Whether a row has numbers just where the one above it has."""
+    numbers = list(map(_is_number, row.cells))
+    return any(numbers) and numbers == list(map(_is_number, above.cells))
 
 
 def _is_number(cell: str) -> bool:
@@ -149,7 +174,7 @@ def _is_header(top: list[str], body: list[list[str]]) -> bool:
             recurring += cell in filled
     if len(top) > 3 and top == [str(column) for column in range(len(top))]:
         return True  # as pandas names unnamed columns
-    return not _has_number(top) and 2 * recurring < len(top)
+    return not _has_number(top) and 2 * recurring < sum(map(bool, top))
 
 
 def _check_text(row: bytes, is_header: bool, name: str) -> None:

@@ -1,6 +1,7 @@
 """Parquet files as chunks, a bounded slice at a time."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,7 +26,11 @@ def read_parquet(path: str, records: int, most_rows: int) -> Iterator[tuple[Chun
             (cs.temporal() - cs.duration() | cs.categorical() | cs.enum()).cast(pl.String),
             cs.duration().dt.total_microseconds() / 1e6,
             (cs.decimal() | cs.by_dtype(pl.Null)).cast(pl.String),
-            cs.binary().bin.encode("hex"),
+            *(
+                _hexadecimal(pl.nth(column), kind).name.keep()
+                for column, kind in enumerate(scan.collect_schema().values())
+                if _holds_bytes(kind)
+            ),
         )
         rows = _FIRST_ROWS
         while records < total:
@@ -41,6 +46,25 @@ def read_parquet(path: str, records: int, most_rows: int) -> Iterator[tuple[Chun
         raise StreamlearnError(
             f"Cannot read {path} as Parquet ({cause}); export it again"
         ) from error
+
+
+def _holds_bytes(kind: Any) -> bool:
+    if isinstance(kind, pl.Struct):
+        return any(_holds_bytes(field.dtype) for field in kind.fields)
+    return _holds_bytes(kind.inner) if isinstance(kind, pl.List) else bool(kind == pl.Binary)
+
+
+def _hexadecimal(values: pl.Expr, kind: Any) -> pl.Expr:
+    """Bytes as text, at any depth, since JSON cannot hold them."""
+    if isinstance(kind, pl.Struct):
+        return values.struct.with_fields(
+            _hexadecimal(pl.field(field.name), field.dtype).alias(field.name)
+            for field in kind.fields
+            if _holds_bytes(field.dtype)
+        )
+    if isinstance(kind, pl.List):
+        return values.list.eval(_hexadecimal(pl.element(), kind.inner))
+    return values.bin.encode("hex")
 
 
 def _chunk(frame: pl.DataFrame, records: int) -> Chunk:

@@ -34,6 +34,7 @@ SPELLINGS = {
     "padded quotes": PLAIN.replace(",Oslo,", ', "Oslo" ,'),
     "blank rows": "\n" + PLAIN.replace("\n", "\n\n  \n,,\n"),
     "title": "Towns, by size\n\n" + PLAIN,
+    "title with a number": "Towns,2024,Q1\n" + PLAIN,
     "padded title": "Towns,,\n,,\n" + PLAIN,
     "excel's hint": "sep=;\n" + PLAIN.replace(",", ";"),
     "trailing separators": PLAIN.replace("\n", ",\n"),
@@ -77,6 +78,9 @@ def test_another_encoding_is_named_as_the_cause(file):
         ("x,a,yes\nx,b,no\nz,a,yes\n", {"1=x": 1, "2=a": 1}),
         ("2019,2020,sold\n5,6,1\n7,8,0\n", {"2019": 5, "2020": 6}),
         ("hue,cut,sold\nred,a,yes\nblue,a,no\n", {"hue=red": 1, "cut=a": 1}),
+        ("1,a;b,yes\n2,c;d,no\n", {"1": 1, "2=a;b": 1}),
+        ("1,5;2,5;a\n3,5;4,5;b\n", {"1": 1.5, "2": 2.5}),
+        ("red,,yes\nblue,,no\nred,x,no\n", {"1=red": 1}),
         (",a,sold\n0,2,1\n", {"1": 0, "a": 2}),
         ("a,a,sold\n0,2,1\n", {"a": 0, "a_2": 2}),
     ],
@@ -98,6 +102,7 @@ def test_an_absent_column_is_refused_with_the_list(file, option):
         (["1,234", "0,5"], [1.234, 0.5]),
         (["1.234,5", "2.000"], [1234.5, 2000]),
         (["1,234.5", "2,000"], [1234.5, 2000]),
+        (["1.234", "7"], [1.234, 7]),
         (["\u22121,5", "\u22127"], [-1.5, -7]),
         (["1 234,5", "7"], [1234.5, 7]),
         (["7"] * 300 + ["2,5"], [7] * 300 + [2.5]),
@@ -180,8 +185,11 @@ def test_parquet_types(tmp_path):
         "label": [1.0],
     }
     expected = {"n": 3, "d": 1.5, "day=2020-01-02": 1, "b": 1}
-    nested = {"e": [[0.5, 2.0]], "s": [{"k": "v"}], "g": [["p"]]}
-    for columns, more in ({}, {}), (nested, {"e.0": 0.5, "e.1": 2, "s.k=v": 1, "g=p": 1}):
+    nested = {"e": [[0.5, 2.0]], "s": [{"k": "v", "raw": [b"\xff"]}], "g": [["p"]]}
+    for columns, more in (
+        ({}, {}),
+        (nested, {"e.0": 0.5, "e.1": 2, "s.k=v": 1, "s.raw=ff": 1, "g=p": 1}),
+    ):
         pl.DataFrame(flat | columns).write_parquet(tmp_path / "data")
         result = read(tmp_path / "data")
         assert (result.features, result.labels) == ([expected | more], [1])
