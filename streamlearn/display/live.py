@@ -13,7 +13,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from streamlearn.display.summary import print_summary
-from streamlearn.display.terminal import SEPARATOR, finding, fitted, one_line, plain_console
+from streamlearn.display.terminal import (
+    SEPARATOR,
+    finding,
+    fitted,
+    heading,
+    one_line,
+    plain_console,
+)
 from streamlearn.display.wording import ROLLING, accuracies, counted, counts, duration, percent
 from streamlearn.records.batch import Position
 from streamlearn.stream import Json, Sink, Status
@@ -27,9 +34,10 @@ _FIGURE_WIDTH = 6
 
 
 class LiveView(Sink):
-    """A few lines redrawn in place. Verdicts and drifts stay above them; the summary replaces them.
+    """A title, and a few lines redrawn in place until the summary replaces them.
 
-    Nothing is drawn before the first pulse or finding, and all drawing is on the caller's thread.
+    Verdicts, drifts and messages stay between the two. The view is up from its construction to
+    the summary or `close`, and all drawing is on the caller's thread.
     """
 
     def __init__(
@@ -38,7 +46,6 @@ class LiveView(Sink):
         weights: Callable[[], Json],
         contradictions: Callable[[list[Position]], list[Json]] | None = None,
     ) -> None:
-        self._title = title
         self._weights = weights
         self._contradictions = contradictions
         self._console = plain_console()
@@ -55,6 +62,8 @@ class LiveView(Sink):
         self._first_progress: tuple[float, float] | None = None
         self._findings_since_redraw = 0
         self._last_held_back: Json = {}
+        self._console.print(fitted(heading(title), self._console))
+        self._live.start()
 
     def event(self, event: Json) -> None:
         match event["event"]:
@@ -71,7 +80,7 @@ class LiveView(Sink):
                 self.close()
                 witness = event.get("witness")
                 records = self._contradictions(witness) if self._contradictions and witness else []
-                print_summary(self._title, event, self._weights()["votes"], records)
+                print_summary("", event, self._weights()["votes"], records)
 
     def pulse(self, status: Status) -> None:
         now = time.monotonic()
@@ -79,7 +88,6 @@ class LiveView(Sink):
             return
         self._drawn_at = now
         self._print_held_back()
-        self._live.start()
         self._live.update(fitted(self._view(status, now), self._console), refresh=True)
 
     def close(self) -> None:
@@ -104,7 +112,6 @@ class LiveView(Sink):
         passes = [] if self._epoch is None else [f"pass {self._epoch + 1:,}"]
         return Group(
             "",
-            one_line(self._title, "bold"),
             self._progress(status, now),
             Text(SEPARATOR.join(counts(report) + passes), "dim"),
             "",

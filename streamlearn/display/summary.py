@@ -10,7 +10,14 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from streamlearn.display.terminal import SEPARATOR, finding, fitted, one_line, plain_console
+from streamlearn.display.terminal import (
+    SEPARATOR,
+    finding,
+    fitted,
+    heading,
+    one_line,
+    plain_console,
+)
 from streamlearn.display.wording import (
     ROLLING,
     UNDEFINED,
@@ -41,7 +48,10 @@ def print_summary(
     seen = counts(report)
     if report.get("seconds") is not None:
         seen.append(duration(report["seconds"]))
-    parts: list[RenderableType] = ["", one_line(title, "bold"), Text(SEPARATOR.join(seen), "dim")]
+    parts: list[RenderableType] = [
+        heading(title) if title else "",
+        Text(SEPARATOR.join(seen), "dim"),
+    ]
     width = fitted("", console).width or console.width
     for section in (
         _accuracies(report),

@@ -1,6 +1,6 @@
 """Building blocks of terminal output, in which every string is plain text."""
 
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.constrain import Constrain
 from rich.table import Column, Table
 from rich.text import Text
@@ -29,6 +29,10 @@ def fitted(renderable: RenderableType, console: Console) -> Constrain:
 
 def one_line(text: object, style: str = "") -> Text:
     return Text(printable(text), style, no_wrap=True, overflow="ellipsis")
+
+
+def heading(title: str) -> Group:
+    return Group("", one_line(title, "bold underline"))
 
 
 def finding(name: str, sentence: str) -> Table:

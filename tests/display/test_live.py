@@ -84,7 +84,7 @@ def test_time_left_counts_from_where_a_resumed_run_began(show):
     pulse(done=0.5)
     pulse(after=10, done=0.6)
     assert "60% · 12,346 records/s · 40 s left" in terminal.screen()
-    assert terminal.screen().count("churn.csv") == 1
+    assert terminal.screen().count("records/s") == 1
 
 
 @pytest.mark.parametrize(
@@ -109,6 +109,7 @@ def test_close_leaves_only_findings_and_messages(show):
     pulse()
     view.close()
     assert terminal.screen().splitlines() == [
+        "churn.csv",
         "drift      At record 1,500: The error rate rose.",
         "record 7: [bold]bad",
     ]
@@ -155,7 +156,7 @@ def test_no_color_means_no_colour(show, report, monkeypatch):
     view.event(drift(1))
     pulse(done=0.5)
     view.event(report("summary"))
-    assert set(re.findall(r"\x1b\[([0-9;]*)m", terminal.getvalue())) <= {"0", "1", "2", "1;2"}
+    assert set(re.findall(r"\x1b\[([0-9;]*)m", terminal.getvalue())) <= {"0", "1", "2", "1;4"}
 
 
 def test_draws_before_any_figure_is_defined(show, empty_report):
@@ -172,6 +173,6 @@ def test_the_summary_replaces_the_view_and_looks_up_the_witness(show, report):
     pulse(done=0.5)
     view.event(report("summary", state="cycling", witness=[{"record": 3}, {"record": 9}]))
     screen = terminal.screen()
-    assert "records/s" not in screen
+    assert "records/s" not in screen and screen.count("churn.csv") == 1
     assert re.search(r"tenure +yes +2.00", screen)
     assert re.search(r"9 +yes +1.5", screen)
