@@ -24,11 +24,19 @@ _FOREVER_MS = 2**31 - 1
 _STUCK_JOIN_SECONDS = 60
 
 
-def _network_client(**config: Any) -> Any:
-    """The library accepts `allow_auto_create_topics`, but does not hand it on to where it acts."""
-    network = KafkaNetClient(**config)
-    network.cluster.config["allow_auto_create_topics"] = False
-    return network
+class _Network(KafkaNetClient):  # type: ignore[misc]
+    """Mends two faults of the library, through its `kafka_client` setting."""
+
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config)
+        # The clients accept this setting, but do not hand it on to where it acts.
+        self.cluster.config["allow_auto_create_topics"] = False
+
+    def poll(self, timeout_ms: float | None = None, future: Any = None) -> Any:
+        # A producer with messages to send would keep a core busy for a whole outage.
+        if not any(self.is_ready(broker.node_id) for broker in self.cluster.brokers()):
+            time.sleep(0.005)
+        return super().poll(timeout_ms, future)
 
 
 def _config(connection: Connection, seconds: float = client.REQUEST_SECONDS) -> dict[str, Any]:
@@ -36,7 +44,7 @@ def _config(connection: Connection, seconds: float = client.REQUEST_SECONDS) -> 
         "bootstrap_servers": connection.servers,
         "bootstrap_timeout_ms": seconds * 1000,
         "client_id": "streamlearn",
-        "kafka_client": _network_client,
+        "kafka_client": _Network,
         "reconnect_backoff_max_ms": client.RECONNECT_MS,
         "security_protocol": connection.security_protocol,
         "sasl_mechanism": connection.mechanism,
