@@ -64,7 +64,8 @@ class Monitor(base.Wrapper[Any], base.Classifier):
         self._door, self._served = DictDoor(), Served()
         self._placed = False
         prover = Prover(
-            anatomy.provable, sums_are_steps=bool(self._direct) and not self.model.standardize
+            anatomy.provable,
+            sums_are_steps=self._direct is not None and not self._direct.model.standardize,
         )
         self.watch = Watch(
             window, learner.labels if learner and self._direct else Labels(), learner, prover

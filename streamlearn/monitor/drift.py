@@ -1,19 +1,26 @@
-"""Notices a rise in the error rate, with river's ADWIN."""
+"""Notices shifts in the error rate.
+
+river's ADWIN finds those that last. But a perceptron can relearn a reversed concept within ten
+mistakes, which is too brief for ADWIN, so a burst of errors that chance cannot explain counts too.
+"""
 
 import functools
 import importlib.machinery
 import importlib.util
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import river
 
-from streamlearn.monitor.tally_kernel import BLOCK, TICK
+from streamlearn.monitor.tally_kernel import LONG_BURST, SHORT_BURST, TICK
 
 CONFIDENCE = 1e-5
-HISTORY = 4000
-"""Blocks that the detector may remember."""
+SURPRISE = 15.0
+HISTORY, BASELINE, SHORTEST_BASELINE = 1000, 20, 3
+"""In ticks: what ADWIN may remember, and what a burst is compared with."""
 
 
 @functools.cache
@@ -27,6 +34,12 @@ def _adwin() -> Any:
     return module.ADWIN
 
 
+@dataclass(frozen=True)
+class Shift:
+    before: float
+    after: float
+
+
 class DriftDetector:
     """ADWIN's state is private, so the state here is the history that rebuilds it."""
 
@@ -35,29 +48,41 @@ class DriftDetector:
 
     def _rebuild(self, history: Sequence[int]) -> None:
         self.history = list(history)
-        self._detector = _adwin()(
-            delta=CONFIDENCE, clock=TICK // BLOCK, min_window_length=1, grace_period=TICK // BLOCK
-        )
+        self._detector = _adwin()(delta=CONFIDENCE, clock=1, min_window_length=2, grace_period=4)
         for errors in history:
             self._detector.update(errors)
 
-    def update(self, block_errors: list[int]) -> tuple[float, float] | None:
-        """Take a tick's blocks. If the error rate has risen, return it before and after."""
-        detector, history = self._detector, self.history
-        history += block_errors
-        for errors in block_errors:
-            detector.update(errors)
+    def update(self, errors: int, in_short_burst: int, in_long_burst: int) -> Shift | None:
+        """Take a tick's errors, and the most that it had in a burst of each length."""
+        history, detector = self.history, self._detector
+        if len(history) >= SHORTEST_BASELINE and (in_short_burst > 4 or in_long_burst > 6):
+            usual = _rate(history[-BASELINE:])
+            for count, length in (in_short_burst, SHORT_BURST), (in_long_burst, LONG_BURST):
+                # Mistakes breed mistakes, so the odds allow for far more than the usual rate.
+                if _surprise(count, length, 2 * usual + 0.01) > SURPRISE:
+                    self._rebuild(())
+                    return Shift(usual, count / length)
+        history.append(errors)
+        detector.update(errors)
         if detector.drift_detected:
-            recent = history[-len(block_errors) * 2 :]
-            kept = int(detector.width)
-            before, after = _rate(history[: -max(kept, 1)]), _rate(recent)
-            self._rebuild(())
-            if after > 1.5 * before + 0.05:
-                return before, after
-        elif len(history) >= HISTORY:
+            recent = min(max(int(detector.width), 1), BASELINE, len(history) - 1)
+            shift = Shift(_rate(history[:-recent]), _rate(history[-recent:]))
+            rose = shift.after > 1.5 * shift.before + 0.03
+            self._rebuild(() if rose else history[-recent:])
+            return shift if rose or shift.before > 3 * shift.after + 0.03 else None
+        if len(history) >= HISTORY:
             self._rebuild(history[-HISTORY // 8 :])
         return None
 
 
-def _rate(blocks: Sequence[int]) -> float:
-    return sum(blocks) / (BLOCK * max(len(blocks), 1))
+def _rate(errors: Sequence[int]) -> float:
+    return sum(errors) / (TICK * len(errors))
+
+
+def _surprise(count: int, length: int, rate: float) -> float:
+    """Minus the logarithm of Chernoff's bound on so many errors at this rate."""
+    share = count / length
+    if share <= rate:
+        return 0.0
+    rest = (length - count) * math.log((1 - share) / (1 - rate)) if share < 1 else 0.0
+    return count * math.log(share / rate) + rest

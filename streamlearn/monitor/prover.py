@@ -13,13 +13,12 @@ from streamlearn.monitor.sums_kernel import (
     PARTITION,
     RECORDS,
     SUM,
-    UPDATES,
     Sums,
 )
 from streamlearn.records.batch import Position, position
 
 MAX_CELLS = 1 << 20
-SHORTEST_LIFE = 50_000
+SHORTEST_LIFE = 100_000
 
 
 @dataclass
@@ -27,11 +26,8 @@ class Proof:
     witness: list[Position]
     period: int | None
     """Updates after which the weights are exactly what they were."""
-    since: int
-    """The record count at the witness's oldest record."""
-    at: int
-    update_rate: float
-    """Updates a record, between the two."""
+    expires: int
+    """The record count after which it no longer speaks of the recent stream."""
 
 
 @dataclass
@@ -50,7 +46,7 @@ class Prover:
     @property
     def life(self) -> int:
         """Records after which a sum or a proof is too old. Wide proofs cost more to renew."""
-        return max(SHORTEST_LIFE, 100 * min(self.width, MAX_WIDTH) ** 2)
+        return max(SHORTEST_LIFE, 200 * min(self.width, MAX_WIDTH) ** 2)
 
     def state(self) -> dict[str, Any]:
         sums = self.sums
@@ -77,7 +73,7 @@ class Prover:
             due=1,
             cells=np.zeros((0, 3)),
             amounts=np.zeros((0, 3)),
-            origins=np.zeros((0, 4)),
+            origins=np.zeros((0, 3)),
         )
         self._make_room()
 
@@ -85,7 +81,7 @@ class Prover:
         self.enabled = False
         self.clear()
 
-    def review(self, records: int, updates: int, now: bool = False) -> Proof | None:
+    def review(self, records: int, now: bool = False) -> Proof | None:
         """Look for a proof if that is due, or asked for `now`; and make room for more sums."""
         sums = self.sums
         if not sums.collecting:
@@ -95,8 +91,8 @@ class Prover:
         if sums.count >= sums.due or now:
             # Looking at growing intervals keeps the cost small on data that has no proof.
             sums.due = sums.count + max(1, sums.count // 10, min(self.width, MAX_WIDTH) // 4)
-            if proof := self._look(records, updates):
-                self.clear(resting_until=records + self.life // 2)
+            if proof := self._look(records):
+                self.clear(resting_until=records + self.life // 4)
                 return proof
         self._make_room()
         return None
@@ -107,7 +103,7 @@ class Prover:
         if held > 2 * self._wanted or self.sums.size > MAX_CELLS:
             self._drop(held // 2)
 
-    def _look(self, records: int, updates: int) -> Proof | None:
+    def _look(self, records: int) -> Proof | None:
         sums = self.sums
         self._drop_old(records)
         if not sums.size:
@@ -118,17 +114,10 @@ class Prover:
             sums.due = 2 * sums.count
         if search.cancelling is None:
             return None
-        pairs = sums.origins[: len(sums.origins) // 2 * 2].reshape(-1, 2, 4)
-        origins = pairs[search.cancelling - sums.dropped].reshape(-1, 4)
-        places = np.unique(origins[:, [PARTITION, OFFSET]], axis=0)
-        since, updates_since = origins[0, [RECORDS, UPDATES]].tolist()
-        return Proof(
-            witness=[position(*place) for place in places.tolist()],
-            period=self._period(),
-            since=since,
-            at=records,
-            update_rate=(updates - updates_since + 1) / (records - since + 1),
-        )
+        rows = 2 * (search.cancelling - sums.dropped)
+        places = np.unique(sums.origins[np.r_[rows, rows + 1]][:, [PARTITION, OFFSET]], axis=0)
+        witness = [position(*place) for place in places.tolist()]
+        return Proof(witness, self._period(), expires=records + self.life)
 
     def _period(self) -> int | None:
         """The fewest successive updates, among those kept, that add up to exactly nothing."""

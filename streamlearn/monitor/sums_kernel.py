@@ -15,7 +15,7 @@ MOST_CELLS_A_SUM = 6 * (MAX_WIDTH + 1)
 # The columns of `cells`, of `amounts` and of `origins`.
 SUM, KEY, LABEL = range(3)
 ROUNDED, REMAINDER, PRESENCE = range(3)
-PARTITION, OFFSET, RECORDS, UPDATES = range(4)
+PARTITION, OFFSET, RECORDS = range(3)
 
 
 @struct

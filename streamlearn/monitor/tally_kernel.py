@@ -7,7 +7,6 @@ from streamlearn.monitor.sums_kernel import (
     OFFSET,
     PARTITION,
     RECORDS,
-    UPDATES,
     Sums,
     add_update,
 )
@@ -16,8 +15,8 @@ from streamlearn.records.rows_kernel import Record, Rows, load
 
 TICK = 100
 """Verdicts are reviewed every this many records."""
-BLOCK = 20
-"""The drift detector is given the errors of this many records at a time."""
+SHORT_BURST, LONG_BURST = 10, 40
+"""Runs of records in which the drift detector wants the errors counted."""
 
 # The columns of `window` and of `by_label`.
 TRUTH, SERVED, PREVIOUS = range(3)
@@ -37,13 +36,32 @@ class Tally(Struct):
     window: IntTable
     cursor: int
     by_label: IntTable
-    block_errors: Ints
+    last_update: int
+
+    latest_errors: int
+    """A bit for each of the last `LONG_BURST` records."""
+    in_short_burst: int
+    in_long_burst: int
+    tick_errors: int
+    most_in_short_burst: int
+    most_in_long_burst: int
 
 
 @struct
 class Positions(Struct):
     partition: int
     offsets: Ints
+
+
+@inner
+def _count_error(tally: Tally, wrong: bool) -> None:
+    bits = tally.latest_errors << 1 | wrong
+    tally.latest_errors = bits % (1 << LONG_BURST)
+    tally.in_short_burst += wrong - (bits >> SHORT_BURST & 1)
+    tally.in_long_burst += wrong - (bits >> LONG_BURST)
+    tally.tick_errors += wrong
+    tally.most_in_short_burst = max(tally.most_in_short_burst, tally.in_short_burst)
+    tally.most_in_long_burst = max(tally.most_in_long_burst, tally.in_long_burst)
 
 
 @inner
@@ -64,7 +82,7 @@ def _count(
     window[cursor, PREVIOUS] = tally.previous
     tally.cursor = cursor + 1 if cursor + 1 < len(window) else 0
     wrong = served != label
-    tally.block_errors[tally.records % TICK // BLOCK] += wrong
+    _count_error(tally, wrong)
     tally.records += 1
     tally.changes += label != tally.previous
     tally.previous = label
@@ -77,11 +95,11 @@ def _count(
 
     review = tally.records % TICK == 0
     if rival != NO_LABEL:
-        tally.updates += 1
+        tally.updates, tally.last_update = tally.updates + 1, tally.records
         if sums.collecting and load(record, rows, row) and record.size <= MAX_WIDTH + 1:
             at = 2 * (sums.count - sums.dropped) + (sums.half_size > 0)
             sums.origins[at, PARTITION], sums.origins[at, OFFSET] = partition, offset
-            sums.origins[at, RECORDS], sums.origins[at, UPDATES] = tally.records, tally.updates
+            sums.origins[at, RECORDS] = tally.records
             review |= add_update(sums, record, label, rival)
     return review
 

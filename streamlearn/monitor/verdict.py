@@ -7,12 +7,12 @@ from streamlearn.monitor.tally_kernel import LAST_SEEN, RECENT, RECENT_MISSES, S
 
 LEARNING, CONVERGED, CYCLING, STALLED = "learning", "converged", "cycling", "stalled"
 
-SHORTEST_SPAN, LONGEST_SPAN = 500, 20_000
+SHORTEST_SPAN, SHORTEST_LULL, LONGEST_SPAN = 500, 3000, 20_000
 CONVERGED_RATE, UNSETTLED_RATE = 0.01, 0.04
 """Updates a record, to become converged and to stop being so. The gap prevents flapping."""
 LABEL_CHANGES = 16
 """A span must hold this many changes of label, and at most an eighth as many updates."""
-STALLED_RATIO, RECOVERED_RATIO, STALLED_UPDATES = 0.85, 0.5, 50
+STALLED_RATIO, RECOVERED_RATIO, STALLED_UPDATES = 0.85, 0.5, 100
 
 
 @dataclass
@@ -28,10 +28,13 @@ class Verdict:
     """The record count at the last drift. Progress is judged each time the run since doubles."""
     marks: list[list[int]] = field(default_factory=list)
     stalled_rate: float = 0.0
+    cycling_since: int = 0
     pass_began: list[int] = field(default_factory=lambda: [0, 0])
     """The records and updates when this pass began."""
 
-    def proved(self, proof: Proof) -> None:
+    def proved(self, proof: Proof, records: int) -> None:
+        if self.state != CYCLING:
+            self.cycling_since = records
         self.state, self.proof = CYCLING, proof
 
     def restart(self, tally: Tally) -> None:
@@ -39,7 +42,7 @@ class Verdict:
         self.state, self.proof, self.began, self.marks = LEARNING, None, tally.records, []
         self.updates, self.changes = [tally.updates], [tally.changes]
 
-    def tick(self, tally: Tally, proof_life: int) -> None:
+    def tick(self, tally: Tally) -> None:
         updates, records = self.updates, tally.records
         updates.append(tally.updates)
         self.changes.append(tally.changes)
@@ -52,12 +55,12 @@ class Verdict:
 
         if self.by_pass:
             return
-        if self.proof and records > self.proof.at + proof_life:
+        if self.proof and records > self.proof.expires:
             self.state, self.proof = LEARNING, None
         if self.state == CONVERGED:
             if self._rate(2 * SHORTEST_SPAN) > UNSETTLED_RATE:
                 self.state = LEARNING
-        elif self._rate(SHORTEST_SPAN) <= CONVERGED_RATE and self._settled(tally):
+        elif (self.proof is None or self._lulled(tally)) and self._settled(tally):
             self.state, self.proof = CONVERGED, None
 
     def end_pass(self, tally: Tally) -> None:
@@ -72,19 +75,20 @@ class Verdict:
         ticks = min(span // TICK, len(self.updates) - 1)
         return (self.updates[-1] - self.updates[-1 - ticks]) / (ticks * TICK)
 
+    def _lulled(self, tally: Tally) -> bool:
+        """Rare contradictions leave long lulls, so a lull must far outlast the trouble."""
+        needed = max(SHORTEST_LULL, 20 * (tally.last_update - self.cycling_since))
+        return tally.records - tally.last_update >= min(needed, LONGEST_SPAN)
+
     def _settled(self, tally: Tally) -> bool:
-        span, most = SHORTEST_SPAN, CONVERGED_RATE
-        if self.proof:  # rare contradictions leave long lulls, so a lull must be far longer
-            span = min(
-                max(2 * SHORTEST_SPAN, 10 * (self.proof.at - self.proof.since)), LONGEST_SPAN
-            )
-            most = min(most, self.proof.update_rate / 20)
-        ticks = span // TICK
+        if self._rate(SHORTEST_SPAN) > CONVERGED_RATE:
+            return False
+        ticks = SHORTEST_SPAN // TICK
         while ticks < len(self.changes) and ticks <= LONGEST_SPAN // TICK:
             changes = self.changes[-1] - self.changes[-1 - ticks]
             if changes >= LABEL_CHANGES:
                 # The majority baseline errs at least once for every two changes of label.
-                few = min(most * ticks * TICK, changes / 8)
+                few = min(CONVERGED_RATE * ticks * TICK, changes / 8)
                 return self.updates[-1] - self.updates[-1 - ticks] <= few and _labels_right(tally)
             ticks += max(1, ticks // 4)
         return False

@@ -13,7 +13,6 @@ from streamlearn.monitor.drift import DriftDetector
 from streamlearn.monitor.figures import figures
 from streamlearn.monitor.prover import Proof, Prover
 from streamlearn.monitor.tally_kernel import (
-    BLOCK,
     RECENT_MISSES,
     TICK,
     Positions,
@@ -27,6 +26,8 @@ from streamlearn.records.dicts import DictDoor
 from streamlearn.records.labels import Labels
 
 KEPT_EVENTS = 1000
+GRACE = 5000
+"""Records in which a proof must be found again, after the error rate has fallen sharply."""
 
 
 class Watch:
@@ -47,7 +48,6 @@ class Watch:
             previous=NO_LABEL,
             window=np.zeros((window, 3), np.int64),
             by_label=np.zeros((0, RECENT_MISSES + 1)),
-            block_errors=np.zeros(TICK // BLOCK),
         )
         self.verdict = Verdict()
         self.detector = DriftDetector()
@@ -122,38 +122,36 @@ class Watch:
         if ticked:
             self._reviewed = records
             self._detect_drift()
-            verdict.tick(tally, prover.life)
+            verdict.tick(tally)
             if prover.sums.collecting:
                 prover.thin()
                 if self.learner and self.learner.model.hashing:
                     prover.disable()
-        if (ticked or prover.sums.collecting) and (
-            proof := prover.review(records, tally.updates, now)
-        ):
-            verdict.proved(proof)
+        if (ticked or prover.sums.collecting) and (proof := prover.review(records, now)):
+            verdict.proved(proof, records)
         if verdict.state != state:
             self._announce(state)
 
     def _detect_drift(self) -> None:
-        block_errors = self.tally.block_errors
+        tally = self.tally
+        errors = tally.tick_errors, tally.most_in_short_burst, tally.most_in_long_burst
+        tally.tick_errors = tally.most_in_short_burst = tally.most_in_long_burst = 0
         # Later passes over one file bring nothing new, however its errors rise and fall.
-        rise = None if self.passes else self.detector.update(block_errors.tolist())
-        block_errors.fill(0)
-        if rise:
+        if self.passes or not (shift := self.detector.update(*errors)):
+            return
+        if shift.after > shift.before:
             message = (
-                f"The error rate rose from {rise[0]:.1%} to {rise[1]:.1%}, so the stream has "
-                "changed: the model adapts by itself, but check what happened upstream."
+                f"The error rate rose from {shift.before:.1%} to {shift.after:.1%}, so the stream "
+                "has changed: the model adapts by itself, but check what happened upstream."
             )
-            self.events.append(
-                {"event": "drift", "records": self.tally.records, "message": message}
-            )
-            self._restart()
-
-    def _restart(self) -> None:
-        self.verdict.restart(self.tally)
-        self.prover.clear()
-        if self.learner:
-            self.learner.restart_margin_bound()
+            self.events.append({"event": "drift", "records": tally.records, "message": message})
+            self.verdict.restart(tally)
+            self.prover.clear()
+            if self.learner:
+                self.learner.restart_margin_bound()
+        elif proof := self.verdict.proof:
+            proof.expires = min(proof.expires, tally.records + GRACE)
+            self.prover.clear()
 
     def forget(self, field: str) -> None:
         """A field is left out from now on: drop its weights, and the sums that involve it."""
