@@ -10,7 +10,7 @@ from sklearn.linear_model import Perceptron as ScikitPerceptron
 import streamlearn
 from scripts.benchmark.measure import Contender, Measurement
 
-WARM_UP = 200
+WARM_UP = 1000
 HELD_OUT = 10_000
 
 MODELS: dict[str, Callable[[], base.Classifier]] = {

@@ -55,7 +55,7 @@ def topic_rows(topics: Topics, seed: int, scale: float) -> Iterator[Row]:
 
 
 def library_rows(seed: int, scale: float) -> Iterator[Row]:
-    for width, count in ((5, 50_000), (30, 20_000), (300, 5_000), (50, 20_000)):
+    for width, count in ((5, 100_000), (30, 40_000), (300, 5_000), (50, 20_000)):
         records = Records("numbers", count, seed, width).times(scale)
         key, what, examples = str(width), f"{width} features", records.dicts
         if width == 50:

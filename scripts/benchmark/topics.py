@@ -33,6 +33,7 @@ LIVE_RATE = 1000
 IDLE_SECONDS = 5
 TIMEOUT = 120
 _PEER_NAMES = {"confluent": "confluent-kafka loop", "quix": "Quix Streams"}
+_ERRORS_ONLY = {"log_level": 3}
 _STAMPED_ON_ARRIVAL = {"message.timestamp.type": "LogAppendTime"}
 
 
@@ -131,7 +132,7 @@ class Topics:
         return reader
 
     def _producer(self, settings: Mapping[str, object] = {}) -> Producer:
-        ordered = {"bootstrap.servers": self._server, "enable.idempotence": True, "log_level": 3}
+        ordered = {"bootstrap.servers": self._server, "enable.idempotence": True, **_ERRORS_ONLY}
         return Producer({**PRODUCER, **ordered, **settings})
 
     def _at(self, topic: str) -> list[str]:
@@ -143,7 +144,7 @@ class Topics:
 
     def _new_topic(self, partitions: int = 1, config: Mapping[str, str] = {}) -> str:
         name = uuid4().hex
-        admin = AdminClient({"bootstrap.servers": self._server})
+        admin = AdminClient({"bootstrap.servers": self._server, **_ERRORS_ONLY})
         admin.create_topics([NewTopic(name, partitions, config=dict(config))])[name].result()
         return name
 
@@ -164,7 +165,7 @@ class Topics:
             topic = self._backlogs[records, partitions] = self._new_topic(partitions)
             self._fill(topic, self._lines(records), partitions)
             # A new broker sets up its offsets topic when first asked: no contender is to pay that.
-            self._reader.committed([TopicPartition(topic, 0)], TIMEOUT)
+            run_process([*PEERS, "confluent", self._server, topic, 1])
         return self._backlogs[records, partitions]
 
     def _length(self, topic: str) -> int:
@@ -182,7 +183,7 @@ class Topics:
         """A daemon that has answered its `first` messages: its process id, input and output."""
         topic, output = (self._new_topic(config=_STAMPED_ON_ARRIVAL) for _ in range(2))
         self._fill(topic, first)
-        command = [*self._consuming(topic), "--predictions-topic", output]
+        command = [*self._consuming(topic), "--predictions-topic", output, "--log-level", "warning"]
         with (
             TemporaryDirectory() as folder,
             subprocess.Popen(
