@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -16,15 +15,13 @@ from streamlearn.display import metrics
 from streamlearn.display.metrics import Metrics
 from streamlearn.errors import StreamlearnError
 from streamlearn.stream import Progress, Status
+from tests.kafka_support import unavailable
 
 ALERTS = Path(__file__).parents[2] / "scripts" / "alerts.yml"
 
 
 def program(name):
-    if path := shutil.which(name):
-        return path
-    needed = os.environ.get("STREAMLEARN_TESTS_NEED_ALL") == "1"
-    (pytest.fail if needed else pytest.skip)(f"{name} is not installed")
+    return shutil.which(name) or unavailable(f"{name} is not installed")
 
 
 def get(port, path):
