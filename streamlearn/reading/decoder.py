@@ -65,6 +65,7 @@ class Decoder:
     def __init__(self, reading: Reading, state: Json | None = None, *, training: bool = True):
         self._state = msgspec.convert(state or {}, _State)
         self._training = training
+        self._trained_id = self._state.reading.id
         if state and not training:
             trained = self._state.reading
             dropped = (*trained.drop, *trained.reserved)
@@ -165,6 +166,10 @@ class Decoder:
             f"no record has a label in {label}. The other fields are {fields}; give one to --label"
         )
 
+    @property
+    def labels(self) -> Labels:
+        return self._labels
+
     def label_value(self, text: str) -> Label:
         """An option's text as the label that a record holding it would have."""
         return self._labels.canonical(text)
@@ -194,7 +199,7 @@ class Decoder:
             self._names = header.as_trained(
                 table.names, table.has_header, state.columns, self._needed(), asked.label
             )
-            if asked.id is not None:
+            if asked.id is not None and asked.id != self._trained_id:
                 name = header.column_name("id", asked.id, self._names, table.has_header)
                 self._use(replace(asked, id=name))
         self._header = table.names

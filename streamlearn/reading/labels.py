@@ -33,8 +33,9 @@ class LabelState:
 class Labels:
     def __init__(self, reading: Reading, state: LabelState) -> None:
         self.state = state
+        self.limit = MAX_LABELS
         self._field = reading.label
-        self._codes = {_identity(value): code for code, value in enumerate(state.values)}
+        self._codes = {identity(value): code for code, value in enumerate(state.values)}
         self._positive = None if reading.positive is None else self._read(reading.positive)
         if reading.positive is not None and self._positive is None:
             raise WrongCall(
@@ -50,9 +51,15 @@ class Labels:
         if value is None:
             raise WrongCall(f"{quoted(text)} marks a missing label; give a label")
         if self._positive is not None:
-            return _identity(value) == _identity(self._positive)
-        code = self._codes.get(_identity(value))
+            return identity(value) == identity(self._positive)
+        code = self._codes.get(identity(value))
         return value if code is None else self.state.values[code]
+
+    def adopt(self, value: Label) -> None:
+        """Spell a label from now on as another reader of the same stream does."""
+        if self._positive is None and identity(value) not in self._codes:
+            self._codes[identity(value)] = len(self.state.values)
+            self.state.values.append(value)
 
     def encode(
         self, codes: Ints, spellings: Sequence[Any], faults: dict[int, str], notices: list[str]
@@ -74,8 +81,8 @@ class Labels:
                 continue
             labelled[code] = True
             if self._positive is not None:
-                indexes[code] = _identity(value) == _identity(self._positive)
-            elif (known := self._codes.get(_identity(value))) is not None:
+                indexes[code] = identity(value) == identity(self._positive)
+            elif (known := self._codes.get(identity(value))) is not None:
                 indexes[code] = known
             else:
                 new[code] = value
@@ -133,14 +140,14 @@ class Labels:
         return int(value) if isinstance(value, float) and value.is_integer() else value
 
     def _admit(self, value: Label, labelled: int, notices: list[str]) -> int:
-        if (known := self._codes.get(_identity(value))) is not None:
+        if (known := self._codes.get(identity(value))) is not None:
             return known
         values = self.state.values
         if labelled <= 2 * MAX_LABELS:  # later, a few odd records must not stop the stream
             self._refuse_continuous([*values, value], labelled)
-        if len(values) >= MAX_LABELS:
+        if len(values) >= self.limit:
             raise BadRecord(
-                f"its label {quoted(value)} is new, and {MAX_LABELS:,} labels are the limit; "
+                f"its label {quoted(value)} is new, and {self.limit:,} labels are the limit; "
                 "merge rare labels, or give --positive"
             )
         if labelled > _LATE and self.state.late < _MOST_NOTICES:
@@ -149,7 +156,7 @@ class Labels:
                 f"A new label, {quoted(value)}, appears after {labelled - 1:,} labelled records. "
                 "It is learned as a label of its own."
             )
-        self._codes[_identity(value)] = len(values)
+        self._codes[identity(value)] = len(values)
         values.append(value)
         return len(values) - 1
 
@@ -171,5 +178,5 @@ class Labels:
         )
 
 
-def _identity(value: Label) -> Label:
+def identity(value: Label) -> Label:
     return value.casefold() if isinstance(value, str) else value

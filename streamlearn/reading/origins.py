@@ -11,7 +11,7 @@ from streamlearn.records.batch import NO_PARTITION, Reject, position
 
 def rejects_of(chunk: Chunk, faults: dict[int, str], good_rows: Ints) -> list[Reject]:
     """A chunk's own rejects and its rows with faults, in order, placed among the good rows."""
-    rejects = [_reject(chunk, row, cause) for row, cause in sorted(faults.items())]
+    rejects = [reject_at(chunk, row, cause) for row, cause in sorted(faults.items())]
     if isinstance(chunk, Table):
         rejects = sorted([*rejects, *chunk.rejects], key=lambda reject: reject.position["record"])
     if not faults:
@@ -20,7 +20,7 @@ def rejects_of(chunk: Chunk, faults: dict[int, str], good_rows: Ints) -> list[Re
     return [replace(reject, row=row) for reject, row in zip(rejects, places, strict=True)]
 
 
-def _reject(chunk: Chunk, row: int, cause: str) -> Reject:
+def reject_at(chunk: Chunk, row: int, cause: str) -> Reject:
     if isinstance(chunk, Table):
         text, line = chunk.origin(row)
         return Reject(row, position(NO_PARTITION, chunk.offsets[row]), cause, text, line=line)

@@ -16,7 +16,8 @@ from streamlearn.reading.texts import CATEGORY
 
 MAX_JUDGED_FIELDS = 500
 _MOST_NAME_CHARACTERS = 200
-_JUDGED_AT = (100, *(500 << doubling for doubling in range(9)))
+FIRST_JUDGED_AT = 100
+_JUDGED_AT = (FIRST_JUDGED_AT, *(500 << doubling for doubling in range(9)))
 _FEWEST_TO_JUDGE = 20
 _MOST_DISTINCT = 0.85
 _SKETCH_SIZE = 128

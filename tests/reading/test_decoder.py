@@ -217,3 +217,11 @@ def test_predicting_needs_the_trained_fields(file, trained):
     with pytest.raises(StreamlearnError, match="no header and 2 columns"):
         read(file("3,4\n"), state=trained, training=False)
     assert read(file('{"say":"Ho"}'), state=trained, training=False).told("No record had 'size'")
+
+
+def test_predicting_needs_an_id_only_if_it_is_newly_asked_for(file):
+    state = read(file("k,a,label\nx,1,0\n"), id="k").decoder.state()
+    assert read(file("a,b\n2,3\n"), state=state, training=False, id="k").ids == [None]
+    assert read(file("a,b\n2,3\n"), state=state, training=False, id="B").ids == [3]
+    with pytest.raises(WrongCall, match="--id"):
+        read(file("a,b\n2,3\n"), state=state, training=False, id="c")
