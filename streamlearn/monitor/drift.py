@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import river
 
 from streamlearn.monitor.tally_kernel import LONG_BURST, SHORT_BURST, TICK
@@ -65,7 +66,7 @@ class DriftDetector:
         history.append(errors)
         detector.update(errors)
         if detector.drift_detected:
-            recent = min(max(int(detector.width), 1), BASELINE, len(history) - 1)
+            recent = _ticks_since_change(history)
             shift = Shift(_rate(history[:-recent]), _rate(history[-recent:]))
             rose = shift.after > 1.5 * shift.before + 0.03
             self._rebuild(() if rose else history[-recent:])
@@ -73,6 +74,13 @@ class DriftDetector:
         if len(history) >= HISTORY:
             self._rebuild(history[-HISTORY // 8 :])
         return None
+
+
+def _ticks_since_change(errors: Sequence[int]) -> int:
+    """Where a step fits the history best. ADWIN says only that there is one."""
+    recent = np.arange(1, len(errors))
+    excess = np.cumsum(errors[:0:-1]) - recent * np.mean(errors)
+    return int(recent[np.argmax(excess**2 / (recent * (len(errors) - recent)))])
 
 
 def _rate(errors: Sequence[int]) -> float:

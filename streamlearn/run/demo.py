@@ -11,6 +11,7 @@ from streamlearn.records.batch import NO_PARTITION, Position
 from streamlearn.stream import Json, Messages, Progress
 
 CHUNK = 100
+MARGIN = 0.03
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ STORIES = (
         "3. Tastes change halfway: it drifts, then recovers",
         ("price", "novelty"),
         ("skips", "buys"),
-        8000,
+        6000,
         lambda x: np.where(np.arange(len(x)) < len(x) / 2, x[:, 1] - x[:, 0], x[:, 0] - x[:, 1]),
     ),
 )
@@ -57,7 +58,7 @@ class StorySource:
         self._records = [
             dict(zip(story.fields, point, strict=True)) | {"label": story.labels[side > 0]}
             for point, side in zip(points.tolist(), sides.tolist(), strict=True)
-            if abs(side) > 0.1
+            if abs(side) > MARGIN
         ]
         self._pause, self._read = pause, 0
 

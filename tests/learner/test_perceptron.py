@@ -1,0 +1,194 @@
+"""The perceptron as its users meet it: labels, values, tables, errors and limits."""
+
+import datetime
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from streamlearn import BadRecord, Perceptron
+from tests.streams import default_model, gaussian, records
+
+
+@pytest.mark.parametrize("pair", [(0, 1), (-1, 1), (False, True), ("no", "yes"), ("No", "YES")])
+@pytest.mark.parametrize("first", [0, 1])
+def test_the_second_of_a_usual_pair_is_positive_whichever_comes_first(pair, first):
+    model = Perceptron()
+    for side in (first, 1 - first) * 3:
+        model.learn_one({"x": 2 * side - 1}, pair[side])
+    assert model.labels == list(pair)
+    assert model.weights["x"] > 0
+    for side in (0, 1):
+        prediction = model.predict_one({"x": 2 * side - 1})
+        assert (prediction, type(prediction)) == (pair[side], type(pair[side]))
+
+
+def test_no_label_is_invented():
+    model = Perceptron()
+    assert (model.predict_one({"x": 1}), model.predict_proba_one({"x": 1})) == (None, {})
+    model.learn_one({"x": 1}, 1)
+    assert (model.predict_one({"x": 1}), model.predict_one({"x": -5})) == (1, None)
+    assert model.predict_proba_one({"x": 1}) == {1: 1.0}
+
+
+def test_a_third_label_can_come_late():
+    model, centres = default_model(), {"a": (3, 0), "b": (-3, 0), "c": (0, 5)}
+    for label in "ab" * 500 + "abc" * 100:
+        model.learn_one(dict(zip("xy", centres[label], strict=True)), label)
+    assert [model.predict_one(dict(zip("xy", at, strict=True))) for at in centres.values()] == list(
+        "abc"
+    )
+
+
+def test_values_become_named_features():
+    model = Perceptron()
+    x = {
+        "city": " Delft",
+        "n": "2.5",
+        "on": True,
+        "geo": {"lat": 52},
+        "v": [1, 2],
+        "tags": ["a", "a"],
+    }
+    model.learn_one(x | {"gap": None, "nan": math.nan, "na": "NA"}, True)
+    expected = {"city=Delft": 1, "n": 2.5, "on": 1, "geo.lat": 52, "v.0": 1, "v.1": 2, "tags=a": 1}
+    assert model.weights == expected
+
+
+def test_a_missing_number_counts_as_its_mean():
+    X, y = gaussian(300, 2, seed=0)
+    model = default_model()
+    model.learn_many(X + 100, y)
+    at_mean = model.predict_proba_one({0: 100.5, 1: X[:, 1].mean() + 100})
+    for gap in ({}, {1: None}, {1: math.nan}):
+        assert model.predict_proba_one({0: 100.5} | gap) == pytest.approx(at_mean)
+
+
+def test_a_number_that_is_one_or_absent_survives_standardizing():
+    model = default_model()
+    for word, label in [("cheap", True), ("lunch", False)] * 10:
+        model.learn_one({word: 1}, label)
+    assert [model.predict_one({word: 1}) for word in ("cheap", "lunch")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "w", "named"),
+    [
+        ({"new": 1, "size": math.inf}, "c", 1, "size"),
+        ({"city": "Delft", "size": -1e200}, "a", 1, "size"),
+        ({"size": 10**400}, "a", 1, "size"),
+        ({"when": datetime.date(2020, 1, 1)}, "a", 1, "when"),
+        ({"size": 1}, None, 1, "label None"),
+        ({"size": 1}, math.nan, 1, "label nan"),
+        ({"size": 1}, ["a"], 1, "label"),
+        ({"size": 1}, "c", -1, "weight -1"),
+        ({"size": 1}, "a", math.nan, "weight nan"),
+        ([1, 2], "a", 1, "dict"),
+    ],
+)
+def test_a_bad_record_is_named_and_changes_nothing(x, y, w, named):
+    model = default_model()
+    model.learn_one({"size": 1}, "a")
+    before = pickle.dumps(model)
+    with pytest.raises(BadRecord, match=named):
+        model.learn_one(x, y, w)
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("count", [3, 3000])
+@pytest.mark.parametrize("make", [Perceptron, default_model])
+def test_a_bad_row_undoes_its_whole_table(count, make):
+    X, y = gaussian(count, 3, seed=0, flipped=0.1)
+    model = make()
+    model.learn_many(X, y)
+    before = pickle.dumps(model)
+    X[-1, 2] = np.inf
+    with pytest.raises(BadRecord, match=f"row {count - 1}: field 2"):
+        model.learn_many(X, y)
+    with pytest.raises(BadRecord, match="label nan"):
+        model.learn_many(X[:2], np.array([1.0, np.nan]))
+    with pytest.raises(BadRecord, match="rows"):
+        model.learn_many(X[:2], [True])
+    model.learn_many(X[:0], [])
+    assert pickle.dumps(model) == before
+
+
+def test_predicting_and_weight_zero_change_nothing():
+    stream, model = records(*gaussian(100, 3, seed=0)), default_model(hidden=4)
+    for x, y in stream:
+        model.learn_one(x, y)
+    before = pickle.dumps(model)
+    for x, _ in stream:
+        model.predict_proba_one(x | {"unseen": "thing"})
+        model.learn_one(x | {"unseen": 1}, "another label", w=0)
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_frames_equal_the_loop(library):
+    rng = np.random.default_rng(0)
+    rows = [
+        {
+            "n": rng.choice([None, rng.normal()]),
+            "kind": rng.choice([None, "u", "v"]),
+            "on": bool(at % 3),
+        }
+        for at in range(200)
+    ]
+    labels, weights = rng.choice(list("abc"), 200).tolist(), rng.random(200)
+    frame, looped, batched = library.DataFrame(rows), default_model(), default_model()
+    for x, y, w in zip(rows, labels, weights, strict=True):
+        looped.learn_one(x, y, w)
+    batched.learn_many(frame, library.Series(labels), weights)
+    assert batched.weights == looped.weights
+    predictions, probabilities = batched.predict_many(frame), batched.predict_proba_many(frame)
+    assert isinstance(predictions, library.Series)
+    assert list(predictions) == [looped.predict_one(x) for x in rows]
+    assert list(probabilities["b"]) == [looped.predict_proba_one(x)["b"] for x in rows]
+
+
+def test_features_past_the_limit_are_hashed_and_still_learned():
+    model = Perceptron(max_features=400)
+    for at in range(5000):
+        model.learn_one({"id": f"u{at}"}, at % 2 == 0)
+    assert 400 < len(model.weights) <= 450
+    for _ in range(20):
+        model.learn_one({"late": "spam"}, True)
+        model.learn_one({"late": "ham"}, False)
+    assert [model.predict_one({"late": value}) for value in ("spam", "ham")] == [True, False]
+
+
+def test_categories_take_no_room_without_a_mistake():
+    model = default_model()
+    for at in range(2000):
+        model.learn_one({"id": f"u{at}"}, False)
+    assert model.weights == {}
+
+
+def test_too_many_labels_are_refused_as_continuous():
+    model = Perceptron()
+    with pytest.raises(BadRecord, match="continuous"):
+        model.learn_many(np.zeros((1001, 1)), np.linspace(0, 1, 1001))
+    assert model.labels == []
+
+
+def test_debug_one_shows_each_contribution():
+    model = Perceptron()
+    model.learn_one({"n": 2, "city": "Delft"}, True)
+    lines = [line.split() for line in model.debug_one({"n": 3, "city": "Ede"}, 1).splitlines()]
+    assert lines[1:] == [
+        ["n", "3.0", "2.0", "6.0"],
+        ["intercept", "1.0", "1.0", "1.0"],
+        ["city=Ede", "1.0", "0.0", "0.0"],
+    ]
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"learning_rate": 0}, {"hidden": -1}, {"hidden": 1.5}, {"seed": None}]
+)
+def test_wrong_parameters_are_named(wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        Perceptron(**wrong)

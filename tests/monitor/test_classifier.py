@@ -1,0 +1,125 @@
+"""What the monitor scores, what it keeps, and what it protects its model from."""
+
+import datetime
+import math
+import pickle
+
+import numpy as np
+import pytest
+from river import compose, datasets, feature_extraction, linear_model, naive_bayes
+from river.preprocessing import StandardScaler
+from sklearn import metrics
+
+from streamlearn import BadRecord, Monitor, Perceptron
+from streamlearn.monitor import served
+from tests.streams import XOR, default_model, gaussian, records, watch, watch_array
+
+
+def test_figures_equal_scikit_learns():
+    monitor, truth, said = Monitor(default_model(), window=300), [], []
+    for x, y in datasets.ImageSegments().take(1000):
+        truth.append(y)
+        said.append(monitor.predict_one(x))
+        monitor.learn_one(x, y)
+    report, recent = monitor.report(), np.array(truth[-300:])
+    assert (report["records"], report["window"]) == (1000, 300)
+    assert report["accuracy"] == metrics.accuracy_score(truth[1:], said[1:])
+    assert report["rolling_accuracy"] == metrics.accuracy_score(recent, said[-300:])
+    balanced = metrics.balanced_accuracy_score(recent, said[-300:])
+    assert report["balanced_accuracy"] == pytest.approx(balanced)
+    assert report["majority_accuracy"] == np.unique(recent, return_counts=True)[1].max() / 300
+    assert report["no_change_accuracy"] == np.mean(recent == truth[-301:-1])
+    expected = metrics.classification_report(
+        truth, ["none", *said[1:]], output_dict=True, zero_division=0
+    )
+    for label, figures in report["labels"].items():
+        assert figures == {name: expected[label][name] for name in figures}
+
+
+def test_an_empty_report_has_no_figures():
+    report = Monitor(Perceptron()).report()
+    assert (report["records"], report["window"], report["state"]) == (0, 0, "learning")
+    assert {value for name, value in report.items() if name.endswith("accuracy")} == {None}
+
+
+def test_labels_out_of_order_score_the_predictions_made_at_the_time():
+    monitor = Monitor(Perceptron())
+    monitor.learn_one({"x": 0}, False)
+    assert [monitor.predict_one({"x": x}) for x in (1, 2, 3)] == [False] * 3
+    for x in (3, 1, 2):
+        monitor.learn_one({"x": x}, True)
+    assert monitor.report()["labels"][True]["recall"] == 0
+    assert monitor.report()["updates"] == 1
+
+
+def test_extra_predictions_do_not_displace_the_one_served():
+    stream = records(*gaussian(20, 2, seed=0)) * 10
+    plain, curious = watch(Perceptron(), stream)[0], Monitor(Perceptron())
+    for x, y in stream:
+        for other, _ in stream[:20]:
+            curious.predict_one(other)
+        curious.predict_proba_one(x)
+        curious.predict_one(x)
+        curious.learn_one(x, y)
+    assert curious.report() == plain.report()
+
+
+def test_memory_is_bounded(monkeypatch):
+    monkeypatch.setattr(served, "MAX_WAITING", 100)
+    sizes = []
+    for count in (20_000, 400_000):
+        monitor, _ = watch_array(default_model(), *gaussian(count, 5, seed=0, flipped=0.05))
+        for at in range(count // 100):
+            monitor.predict_one({0: at})
+        sizes.append(len(pickle.dumps(monitor)))
+    assert sizes[1] < sizes[0] + 40_000
+
+
+def test_no_record_is_saved():
+    monitor = Monitor(Perceptron())
+    monitor.learn_one({"x": 1.0}, False)
+    monitor.learn_one({"x": 1234.5678}, False)
+    monitor.predict_one({"x": 1234.5678})
+    saved = pickle.dumps(monitor)
+    assert not any(np.array(1234.5678, order).tobytes() in saved for order in ("<f8", ">f8"))
+
+
+@pytest.mark.parametrize("bad", [math.inf, "Delft", datetime.date(2020, 1, 1)])
+def test_a_bad_value_never_reaches_a_scaler(bad):
+    monitor, _ = watch(StandardScaler() | Perceptron(), XOR)
+    before = pickle.dumps(monitor)
+    with pytest.raises(BadRecord, match="'b'"):
+        monitor.learn_one({"a": 7, "b": bad}, True)
+    with pytest.raises(BadRecord, match="label"):
+        monitor.learn_one({"a": 7, "b": 1}, None)
+    assert pickle.dumps(monitor) == before
+
+
+@pytest.mark.parametrize("gap", [None, math.nan])
+def test_a_gap_does_not_poison_a_scaler(gap):
+    monitor, _ = watch(StandardScaler() | Perceptron(), [*XOR, ({"a": 3, "b": gap}, True)])
+    assert dict(monitor.model[0].means) == {"a": 1.0, "b": 0.5}
+
+
+def test_it_takes_whatever_the_users_model_takes():
+    words = feature_extraction.BagOfWords() | naive_bayes.MultinomialNB()
+    assert watch(words, [("buy now", "spam"), ("hi mum", "ham")] * 10)[0].report()["accuracy"] > 0.9
+    weekday = compose.FuncTransformer(lambda x: {"day": x["when"].weekday()}) | Perceptron()
+    days = [({"when": datetime.date(2024, 1, 1 + day)}, day > 4) for day in range(7)]
+    assert watch(weekday, days * 300)[0].report()["rolling_accuracy"] == 1
+
+
+def test_the_long_way_and_the_compiled_way_agree():
+    X, y = gaussian(5000, 4, seed=1, flipped=0.002)
+    y[3000:] ^= True
+    one, one_events = watch(default_model(), records(X, y))
+    many, many_events = watch_array(default_model(), X, y)
+    assert (one.report(), one_events) == (many.report(), many_events)
+    assert {event["event"] for event in one_events} == {"state", "drift"}
+
+
+def test_only_classifiers_are_taken():
+    with pytest.raises(ValueError, match="classifier"):
+        Monitor(linear_model.LinearRegression())
+    with pytest.raises(ValueError, match="window"):
+        Monitor(Perceptron(), window=0)
