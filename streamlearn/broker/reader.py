@@ -25,6 +25,7 @@ class Reader:
         self._keys = keys
         self._timestamps = timestamps
         self._open = {p for p, offset in offsets.items() if ends is None or offset < ends[p]}
+        self.paused: set[int] = set()
         self._assign()
 
     @property
@@ -37,12 +38,22 @@ class Reader:
         self._open |= offsets.keys()
         self._assign()
 
+    def pause(self, partition: int) -> None:
+        if partition in self._open:
+            self.paused.add(partition)
+            self._consumer.pause(partition)
+
+    def resume(self, partitions: set[int]) -> None:
+        """Costly, as the client drops what it had fetched ahead."""
+        self.paused -= partitions
+        self._assign()
+
     def read(self, limit: int) -> list[Messages]:
         polled = self._consumer.poll(
             QUIET_SECONDS, limit, keys=self._keys, timestamps=self._timestamps
         )
         reached = {chunk.partition: chunk.offsets[-1] + 1 for chunk in polled}
-        if not polled or self._ends is not None:
+        if not polled or self._ends is not None or self._timestamps:
             # A partition may end in a transaction marker or a gap, which no message reveals.
             reached = self._consumer.positions()
         if self._ends is not None:
@@ -51,13 +62,14 @@ class Reader:
             for partition, offset in reached.items():
                 if offset == self._ends[partition] and partition in self._open:
                     self._open.remove(partition)
+                    self.paused.discard(partition)
                     self._consumer.pause(partition)
         self.offsets.update(reached)
         return [chunk for chunk in polled if chunk.offsets]
 
     def _assign(self) -> None:
-        if self._open:
-            self._consumer.assign({p: self.offsets[p] for p in sorted(self._open)})
+        if reading := self._open - self.paused:
+            self._consumer.assign({p: self.offsets[p] for p in sorted(reading)})
 
 
 def _before(chunk: Messages, end: int) -> Messages:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from streamlearn.broker.client import BrokerError, OffsetOutOfRange, Unreachable
 from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.level import LevelReader
 from streamlearn.broker.positions import CannotResume, TopicPosition
 from streamlearn.broker.reader import Reader
 from streamlearn.broker.settings import Connection
@@ -24,6 +25,7 @@ class TopicSource:
 
     `start` applies only when there is no `resume`. `commit_as` names the consumer group under
     which saved positions are committed; `fresh` disregards what was committed there before.
+    `with_timestamps` also keeps the partitions level in time.
     """
 
     def __init__(
@@ -61,10 +63,12 @@ class TopicSource:
             self._checked = Sighting(found, cluster.offsets(topic, found.partitions, "stable"))
             self._consumer = cluster.consumer(topic)
             on_failure.callback(self._consumer.close)
+            self._at_start = self._checked
             ends = self._checked.ends if until_end else None
-            self._reader = Reader(
+            reader = Reader(
                 self._consumer, offsets, ends, keys=with_keys, timestamps=with_timestamps
             )
+            self._reader = LevelReader(reader, self._ends) if with_timestamps else reader
             self._watcher = Watcher(cluster, topic, self._checked, commit_as)
             on_failure.pop_all()
 
@@ -96,6 +100,9 @@ class TopicSource:
     def close(self) -> None:
         self._watcher.close()
         self._consumer.close()
+
+    def _ends(self) -> Sighting:
+        return self._at_start if self._until_end else self._checked
 
     def _position(self) -> TopicPosition:
         return TopicPosition(self._topic, self._topic_id, self._reader.offsets)

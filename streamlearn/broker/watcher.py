@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamlearn.broker.client import CLOSE_SECONDS, BrokerError, Offsets, TopicInfo, Unreachable
 from streamlearn.broker.cluster import Cluster
@@ -20,6 +20,7 @@ class Sighting:
     topic: TopicInfo | None
     """None once the topic is gone."""
     ends: Offsets
+    at: float = field(default_factory=time.monotonic)
 
 
 class Watcher:
