@@ -1,7 +1,7 @@
 """The contracts between the runner and what it joins: one source, and any number of sinks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
@@ -110,6 +110,8 @@ class Status:
     """Records a second, lately."""
     saved_at: float | None
     """The time of the last checkpoint, in seconds since the epoch."""
+    latest_progress: Callable[[], Progress] | None = None
+    """For other threads: there is no pulse while the run waits for a broker to acknowledge."""
 
 
 class Sink:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from click.shell_completion import split_arg_string
 
 from streamlearn.errors import WrongCall
 from streamlearn.limits import MAX_FEATURES, WINDOW
@@ -28,6 +29,7 @@ def option(flag: str, metavar: str | None, help: str, **settings: Any) -> Decora
     if metavar is None:
         return click.option(flag, is_flag=True, envvar=variable, help=help)
     shown = "default" in settings
+    settings.setdefault("type", _Text())
     return click.option(
         flag, metavar=metavar, envvar=variable, help=help, show_default=shown, **settings
     )
@@ -52,8 +54,26 @@ class _Number(click.types.IntParamType):
         return self._range.convert(value, param, ctx)
 
 
+class _Seconds(click.types.FloatParamType):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (seconds := super().convert(value, param, ctx)) >= 0:
+            self.fail(f"{value} is not a number of seconds, 0 or more.", param, ctx)
+        return seconds
+
+
+class _Text(click.types.StringParamType):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if any("\ud800" <= character <= "\udfff" for character in value):
+            self.fail("it is not UTF-8 text.", param, ctx)
+        return value
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        """A repeating option's values, of which those with spaces are quoted as in a shell."""
+        return split_arg_string(rv)
+
+
 COUNT = _Number(1)
-SECONDS = click.FloatRange(0)
+SECONDS = _Seconds()
 
 encoding = option("--encoding", "NAME", "The file's text encoding.", default="utf-8")
 record_id = option("--id", "NAME", "The field that names a record. It is copied to predictions.")
@@ -169,4 +189,4 @@ def _secret(name: str, options: Options) -> str | None:
         return path.read_text(encoding="utf-8").rstrip("\r\n")
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", "it is not UTF-8 text")
-        raise WrongCall(f"Cannot read the password file {path}: {cause}.") from None
+        raise WrongCall(f"Cannot read the password file {path}: {cause}. Check the file.") from None

@@ -9,7 +9,8 @@ import click
 from streamlearn.cli import options as shared
 from streamlearn.cli.options import FILE
 from streamlearn.cli.process import Job, command
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.errors import StreamlearnError
+from streamlearn.run.options import Conduct, Recipe, one_by_one
 
 
 @click.command()
@@ -40,12 +41,19 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
 
     wiring.check_paths(options, file, path)
     saved = checkpoint.read(path)
+    if not (saved["report"]["records"] or saved["labels"]):
+        raise StreamlearnError(f"{path} was saved before anything was learned. Train it first.")
     made = Recipe.from_json(saved["recipe"])
     reading = replace(made.reading, id=options["id"] or made.reading.id)
     recipe = Recipe(reading, model=options["model"]).continuing(made, path)
-    source = job.own(FileSource(file, encoding=options["encoding"], reading=reading))
+    conduct = Conduct(strict=options["strict"], learning=False)
+    small = one_by_one(recipe, conduct)
+    source = job.own(
+        FileSource(file, encoding=options["encoding"], reading=reading, small_chunks=small)
+    )
     sinks = wiring.output_files(job, options, {})
     if not options["predictions"]:
         sinks.append(StandardOutput(job.stop, predictions=True))
-    conduct = Conduct(strict=options["strict"], learning=False)
     Runner(Session(recipe, conduct, sinks, saved, model_only=True), None, job.stopping).run(source)
+    if job.signalled:
+        raise StreamlearnError(f"Stopped before the end of {file}, so predictions are missing.")

@@ -11,7 +11,7 @@ from streamlearn.cli import options as shared
 from streamlearn.cli.options import COUNT, FILE, option, settings
 from streamlearn.cli.process import Job, command
 from streamlearn.errors import WrongCall
-from streamlearn.run.options import Conduct, one_by_one
+from streamlearn.run.options import DEFAULT_LATE_AGE, Conduct, one_by_one
 
 
 @click.command()
@@ -37,7 +37,7 @@ def replay(job: Job, file: str, **options: Any) -> None:
     from streamlearn.run.witness import look_up
 
     wiring.check_paths(options, file)
-    regular = file != "-" and not Path(file).is_fifo()
+    regular = file != "-" and not (Path(file).is_fifo() or Path(file).is_char_device())
     passes = options["epochs"] or 1
     if passes > 1 and not regular:
         raise WrongCall(
@@ -47,6 +47,8 @@ def replay(job: Job, file: str, **options: Any) -> None:
         raise WrongCall("--late-labels follows one stream in time, so it cannot have --epochs.")
     if options["keep_going"] and not options["epochs"]:
         raise WrongCall("--keep-going has no effect without --epochs.")
+    if options["late_age"] != DEFAULT_LATE_AGE and not options["time"]:
+        raise WrongCall("--late-age needs --time FIELD, since a file has no times of its own.")
     conduct = settings(Conduct, options, live=not regular)
     run = wiring.Run(job, options, conduct)
     recipe, title = run.session.recipe, "standard input" if file == "-" else Path(file).name

@@ -1,8 +1,10 @@
 """Joins the parts of a run as the options say."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from streamlearn.cli.options import Options, settings
@@ -44,11 +46,15 @@ def output_files(job: Job, options: Options, resumed: Json) -> list[Sink]:
 
 def check_paths(options: Options, *inputs: str | Path) -> None:
     """Refuse to write over an input, or to write two things to one file."""
-    taken = {Path(path).resolve(): "an input" for path in inputs}
+    taken = {os.path.realpath(path): "an input" for path in inputs}
     for name in ("checkpoint", "init_from", "predictions", "rejects", "plot"):
         if (path := options.get(name)) and not path.is_char_device():
+            with suppress(FileNotFoundError):
+                path.stat()  # names a loop of links, which `resolve` would not
             flag = "--" + name.replace("_", "-")
-            other = taken.setdefault(path.resolve(), flag)
+            if path == Path("-"):
+                raise WrongCall(f"{flag} cannot be standard output. Give it a file's path.")
+            other = taken.setdefault(os.path.realpath(path), flag)
             if other != flag and name != "init_from":
                 raise WrongCall(f"{flag} {path} would overwrite {other}. Give it another path.")
 
@@ -58,14 +64,14 @@ class Run:
 
     def __init__(self, job: Job, options: Options, conduct: Conduct) -> None:
         self.sinks: list[Sink] = []
-        self.store = None
+        self.store, self._init_from = None, options.get("init_from")
         recipe = recipe_of(options)
         if options.get("checkpoint"):
             self.store = job.own(
                 CheckpointFile(options["checkpoint"], options["checkpoint_seconds"])
             )
         self.session, self.resumed = open_session(
-            recipe, conduct, self.sinks, self.store, options.get("init_from"), options["fresh"]
+            recipe, conduct, self.sinks, self.store, self._init_from, options["fresh"]
         )
         if self.store and recipe.model:
             models.state(recipe, self.session.monitor.model)  # fail now, if it cannot be saved
@@ -76,6 +82,8 @@ class Run:
         return models.weights(self.session.monitor.model)
 
     def announce(self) -> None:
+        if self._init_from and not self.resumed:
+            log.info("Starting from the model in %s.", self._init_from)
         if self.store and self.resumed:
             log.info(
                 "Resuming from %s after %s records.", self.store.path, f"{self.session.records:,}"

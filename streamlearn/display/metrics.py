@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app, start_http_server
@@ -67,11 +68,17 @@ class Metrics(Sink):
     def collect(self) -> Iterator[Metric]:
         yield _gauge("healthy", "1 while /health answers 200.", self._ailment() is None)
         yield _counter("drifts", "Drifts that this process has detected.", self._drifts)
-        if self._status is not None:
-            yield from (family for family in _families(self._status) if family.samples)
+        if status := self._present_status():
+            yield from (family for family in _families(status) if family.samples)
+
+    def _present_status(self) -> Status | None:
+        status = self._status
+        if status and status.latest_progress:
+            return replace(status, progress=status.latest_progress())
+        return status
 
     def _ailment(self) -> str | None:
-        if self._status is not None and not self._status.progress.reachable:
+        if (status := self._present_status()) and not status.progress.reachable:
             return "the broker is unreachable"
         if (silence := time.monotonic() - self._pulsed_at) > MAX_SILENCE_SECONDS:
             return f"the run has given no sign of life for {silence:.0f} s"

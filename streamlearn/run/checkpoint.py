@@ -7,7 +7,9 @@ that text, and then the bytes of the arrays that it refers to. Decoding one runs
 import hashlib
 import json
 import os
+import shutil
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ FORMAT = 1
 
 _HEADER = struct.Struct(f"<{len(MAGIC)}sI32s")
 _LENGTH = struct.Struct("<Q")
-_ARRAY = "\0array"
+_ARRAY = "\udfffarray"  # half a surrogate pair, which no field of a record can be named with
 _DTYPES = {"i": "<i8", "f": "<f8", "u": "u1"}
 
 
@@ -83,6 +85,8 @@ def write(path: Path, state: Json) -> None:
     draft = path.with_name(f"{path.name}.tmp")
     try:
         with draft.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             file.write(encode(state))
             file.flush()
             os.fsync(file.fileno())
@@ -93,7 +97,8 @@ def write(path: Path, state: Json) -> None:
         finally:
             os.close(folder)
     except OSError as error:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
         raise StreamlearnError(
             f"Cannot save the checkpoint {path}: {error.strerror}. The last one saved is whole; "
             "make room or fix the path, and run again."
@@ -107,7 +112,7 @@ class CheckpointFile:
         from filelock import FileLock, Timeout
 
         self.path, self.interval = path, interval
-        if not path.resolve().parent.is_dir() or path.is_dir():
+        if not path.resolve().parent.is_dir() or (path.exists() and not path.is_file()):
             raise StreamlearnError(f"--checkpoint {path} must name a file in a folder that exists.")
         self._lock = FileLock(f"{path.resolve()}.lock")
         try:

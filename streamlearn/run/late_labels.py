@@ -6,8 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+import numpy as np
+
 from streamlearn.records.batch import Label
+from streamlearn.records.values import Value
 from streamlearn.stream import Json
+
+_SavedRecord = tuple[dict[str, Value], Any, int, int]
+_Saved = list[tuple[str, float | None, _SavedRecord | None, Any]]
 
 
 @dataclass
@@ -20,6 +27,9 @@ class Asked:
     offset: int
     rivals: list[tuple[Any, Label]] = field(default_factory=list)
     """What each `--compare` model was given and said. They start afresh, so this is not saved."""
+
+    def saved(self) -> _SavedRecord:
+        return self.x, self.served, self.partition, self.offset
 
 
 @dataclass
@@ -38,20 +48,18 @@ class LateLabels:
         self.expired = self.unmatched_labels = 0
         if saved:
             self.expired, self.unmatched_labels = saved["expired"], saved["unmatched_labels"]
-            for name, time, record, label in saved["waiting"]:
-                self._waiting[name] = _Waiting(time, record and Asked(*record), label)
+            waiting = msgspec.json.decode(saved["waiting"].data, type=_Saved)
+            for name, time, record, label in waiting:
+                asked = None if record is None else Asked(*record)
+                self._waiting[name] = _Waiting(math.nan if time is None else time, asked, label)
 
     def state(self) -> Json:
         waiting = [
-            [
-                name,
-                item.time,
-                (r := item.record) and [r.x, r.served, r.partition, r.offset],
-                item.label,
-            ]
+            (name, item.time, item.record and item.record.saved(), item.label)
             for name, item in self._waiting.items()
         ]
-        return self.counts() | {"waiting": waiting}
+        # As bytes: the checkpoint's own encoder would take seconds over a full buffer.
+        return self.counts() | {"waiting": np.frombuffer(msgspec.json.encode(waiting), np.uint8)}
 
     def counts(self) -> Json:
         return {
@@ -80,9 +88,11 @@ class LateLabels:
 
     def expire(self, now: float) -> Iterator[tuple[Asked, Label]]:
         while self._waiting:
-            oldest = next(iter(self._waiting.values()))
+            name, oldest = next(iter(self._waiting.items()))
             if math.isnan(oldest.time) and math.isfinite(now):
                 oldest.time = now  # it came without a time, and must not hold up the others
+            if oldest.time - now > self._age:
+                self._waiting.move_to_end(name)  # nor must one from a clock that is far ahead
             if not now - oldest.time > self._age:
                 return
             yield from self._give_up(self._waiting.popitem(last=False)[1])

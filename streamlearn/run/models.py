@@ -13,6 +13,7 @@ from river import base
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.perceptron import Perceptron
+from streamlearn.records.batch import Label
 from streamlearn.records.labels import label_text
 from streamlearn.run.options import Recipe
 from streamlearn.stream import Json
@@ -65,13 +66,22 @@ def imported(option: str, spec: str) -> Any:
     try:
         found = getattr(importlib.import_module(module), name)
         model = copy.deepcopy(found) if isinstance(found, base.Estimator) else found()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise WrongCall(f"{option} {quoted(spec)} cannot be loaded: {error!r}") from error
     if not isinstance(model, base.Estimator) or not isinstance(
         base.unwrap_estimator(model), base.Classifier
     ):
         raise WrongCall(f"{option} {quoted(spec)} is no river classifier, nor a pipeline of one.")
     return model
+
+
+def check_label(model: Any, served: Label, label: Label) -> None:
+    """river's binary models take any number as a label without complaint, and learn nonsense."""
+    if isinstance(served, bool) and label not in (False, True) and not model._multiclass:
+        raise StreamlearnError(
+            f"{model} tells only True from False, and a label is {quoted(label)}. Give --positive, "
+            "or wrap the model in river's OneVsRestClassifier."
+        )
 
 
 def weights(model: Any) -> Json:

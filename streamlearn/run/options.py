@@ -100,4 +100,5 @@ class Conduct:
 
 def one_by_one(recipe: Recipe, conduct: Conduct) -> bool:
     """Whether records take a slow path, on which chunks must be small for a stop to be prompt."""
-    return bool(recipe.model or recipe.late_labels or conduct.compare or recipe.hidden > 256)
+    costly = recipe.hidden > 256 or (conduct.every is not None and conduct.every < 100)
+    return bool(recipe.model or recipe.late_labels or conduct.compare or costly)

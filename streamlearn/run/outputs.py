@@ -1,18 +1,29 @@
 """Sinks that write JSON Lines: events to standard output, predictions and rejects to files."""
 
+import logging
 import os
-import stat
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 import msgspec
 
 from streamlearn.errors import StreamlearnError
 from streamlearn.records.batch import Reject
 from streamlearn.stream import Json, Predictions, Sink
+
+log = logging.getLogger(__name__)
+
+_TAIL_BYTES = 1 << 16
+
+
+def silence(stream: TextIO) -> None:
+    """Send the rest nowhere, or Python would fail on it once more as it exits."""
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 class StandardOutput(Sink):
@@ -33,9 +44,11 @@ class StandardOutput(Sink):
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
         except OSError as error:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            silence(sys.stdout)
             if not isinstance(error, BrokenPipeError):
-                raise StreamlearnError(f"Cannot write standard output: {error.strerror}.") from None
+                raise StreamlearnError(
+                    f"Cannot write standard output: {error.strerror}. Check where it leads."
+                ) from None
             self._stop()
 
 
@@ -46,19 +59,41 @@ class _File(Sink):
 
     def __init__(self, path: Path, resumed: Json) -> None:
         self._path = path
-        saved = resumed.get("outputs", {}).get(self.option, {})
-        length = saved.get("length", 0) if saved.get("name") == path.name else 0
-        if length and path.exists() and path.stat().st_size < length:
-            raise StreamlearnError(
-                f"{path} is shorter than when the checkpoint was saved, so lines are missing. "
-                f"Give --{self.option} a new path, or start over with --fresh."
-            )
-        self._keep: int | None = length if path.exists() else 0
+        self._regular = path.is_file() or not path.exists()
         try:
-            self._file: BinaryIO = path.open("ab")
+            self._file: BinaryIO = path.open("a+b" if self._regular else "ab")
         except OSError as error:
             raise self._failed(error) from error
-        self._regular = stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
+        try:
+            self._keep: int | None = self._kept_length(resumed) if resumed else 0
+        except StreamlearnError:
+            self.close()
+            raise
+
+    def _size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size if self._regular else 0
+
+    def _kept_length(self, resumed: Json) -> int:
+        """The file is known by its content, so it may have been moved, or rotated away."""
+        path, size, saved = self._path, self._size(), resumed["outputs"].get(self.option)
+        if not size:
+            if saved and saved["length"]:
+                log.info("%s is new, so it gets only what comes after the checkpoint.", path)
+            return 0
+        if not saved or size < saved["length"] or self._mark(saved["length"]) != saved:
+            raise StreamlearnError(
+                f"{path} does not hold what was written up to the checkpoint, so resuming would "
+                f"overwrite it or leave a gap. Move it away, give --{self.option} a new path, or "
+                "start over with --fresh."
+            )
+        return int(saved["length"])
+
+    def _mark(self, length: int) -> Json:
+        """What tells this file from others: the end of its content, or if it has none its name."""
+        if not length:
+            return {"length": 0, "name": self._path.name}
+        tail = os.pread(self._file.fileno(), min(length, _TAIL_BYTES), max(length - _TAIL_BYTES, 0))
+        return {"length": length, "tail": zlib.crc32(tail)}
 
     def _write(self, data: bytes, sync: bool = False) -> None:
         try:
@@ -75,8 +110,7 @@ class _File(Sink):
 
     def flush(self) -> Json:
         self._write(b"", sync=True)
-        length = os.fstat(self._file.fileno()).st_size if self._regular else 0
-        return {self.option: {"name": self._path.name, "length": length}}
+        return {self.option: self._mark(self._size())}
 
     def close(self) -> None:
         with suppress(OSError):  # a write that failed has been reported

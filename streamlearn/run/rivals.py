@@ -38,6 +38,8 @@ class Rival:
         return x, self._call(self._model.predict_one, x)
 
     def learn(self, x: Any, served: Label, label: Label) -> None:
+        if not self._built_in:
+            models.check_label(self._model, served, label)
         if served is not None:
             self._outcomes.append(served == label)
         self._call(self._model.learn_one, x, label)

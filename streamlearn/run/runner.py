@@ -67,7 +67,7 @@ class Pulse:
             rate = (rows - self._rows) / (now - self._last)
             self._rate = (self._rate + rate) / 2 if self._rate >= 1 else rate
             self._last, self._rows = now, rows
-            status = Status(report(), progress(), self._rate, self.saved_at)
+            status = Status(report(), progress(), self._rate, self.saved_at, progress)
             for sink in self._sinks:
                 sink.pulse(status)
 
@@ -109,28 +109,33 @@ class Runner:
                 if not (ended and again and self._another_pass()):
                     self.save(source)
                     break
-            session.repeat_input()
+            session.repeat_input(source.position()["records"])
             source = again()
+        if not ended and self._store:
+            log.info("Stopped and saved. The same command goes on from here.")
         if session.conduct.learning:
             event = summary(session.report(), time.monotonic() - self._pulse.began)
             session.emit(event)
-            for sink in session.sinks:
-                sink.flush()
+            self._flush()
 
     def save(self, source: Source[Chunk]) -> None:
         """Outputs first, then the checkpoint, then the source's own note of its position.
 
         A crash between any two repeats some work, and loses none.
         """
-        outputs: Json = {}
-        for sink in self._session.sinks:
-            outputs |= sink.flush()
+        outputs = self._flush()
         if self._store:
             self._saved_position = source.position()
             state = self._session.state() | {"position": self._saved_position, "outputs": outputs}
             checkpoint.write(self._store.path, state)
             source.saved()
             self._pulse.saved_at = time.time()
+
+    def _flush(self) -> Json:
+        outputs: Json = {}
+        for sink in self._session.sinks:
+            outputs |= sink.flush()
+        return outputs
 
     def _drain(self, source: Source[Chunk]) -> bool:
         """Whether the input ended."""
@@ -139,8 +144,7 @@ class Runner:
             chunks = source.read()
             if chunks is None:
                 return True
-            for chunk in chunks:
-                session.take(chunk)
+            session.take(*chunks)
             now = time.monotonic()
             if self._store and now >= self._save_due:
                 if source.position() != self._saved_position:
@@ -158,11 +162,13 @@ class Runner:
 
     def _check_learned(self) -> None:
         session = self._session
-        for notice in session.decoder.finish():
-            log.info("%s", notice)
+        if not session.watch.passes:
+            for notice in session.decoder.finish():
+                log.info("%s", notice)
         if session.conduct.learning and not session.records:
             if session.report().get("late_labels", {}).get("waiting"):
                 return
+            self._flush()  # the dead letters may say why
             raise StreamlearnError(f"Nothing was learned: {session.why_nothing()}.")
         if not session.conduct.learning and session.rejects.count and not session.rows:
             raise StreamlearnError(f"Nothing was predicted: {session.why_nothing()}.")

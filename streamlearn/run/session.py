@@ -1,21 +1,33 @@
 """One stream's learning: chunks in, events and predictions out, and all that a checkpoint holds."""
 
+import heapq
 import logging
 import math
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
 
+from streamlearn.errors import quoted
 from streamlearn.monitor.classifier import Monitor
 from streamlearn.reading.decoder import Chunk, Decoder
+from streamlearn.reading.origins import reject_at
 from streamlearn.records.batch import Batch, Reject
 from streamlearn.run import models
 from streamlearn.run.late_labels import LateLabels
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.rejects import Rejects
 from streamlearn.run.rivals import Rival
-from streamlearn.run.teaching import Classroom
+from streamlearn.run.teaching import Classroom, OneByOne
 from streamlearn.stream import Json, Messages, Sink
 
 log = logging.getLogger(__name__)
+
+
+def next_report(records: int, every: int | None) -> int:
+    """By default every 1,000 records, growing tenfold with the run, up to 100,000."""
+    every = every or min(max(10 ** (len(str(records)) - 2), 1000), 100_000)
+    return int((records // every + 1) * every)
 
 
 class Session:
@@ -44,8 +56,9 @@ class Session:
         self.rejects = Rejects(sinks, conduct.strict, resumed.get("rejected", 0))
         self.rows = 0
         """Good records that this process has taken, labelled or not."""
-        self._repeating: bool = resumed.get("repeating", False)
-        self._said_hashing = False
+        self._repeated: int = resumed.get("repeated", 0)
+        """The records of a file that an earlier pass has read, and whose rejects it has named."""
+        self._said_hashing = self._said_no_id = False
         self._late_labels = None
         if recipe.late_labels:
             text = recipe.expired_label
@@ -71,7 +84,7 @@ class Session:
             "labels": list(self.watch.labels.values),
             "watch": self.watch.state(),
             "rejected": self.rejects.count,
-            "repeating": self._repeating,
+            "repeated": self._repeated,
             "late_labels": self._late_labels and self._late_labels.state(),
             "report": report,
         }
@@ -94,10 +107,11 @@ class Session:
         del report["witness"], report["period"]  # long, and the state event has them
         self.emit({"event": "report"} | report)
 
-    def take(self, chunk: Chunk) -> None:
-        horizon = chunk.horizon if isinstance(chunk, Messages) else math.inf
-        for batch in self.decoder.decode(chunk):
-            self._take_batch(batch, horizon)
+    def take(self, *chunks: Chunk) -> None:
+        """Late labels meet the chunks of different partitions in time order, as a live run does."""
+        steps = map(self._steps, chunks)
+        for _ in heapq.merge(*steps) if self._late_labels else chain.from_iterable(steps):
+            pass
 
     def end_pass(self) -> None:
         """Close a pass over the file, unless the one that a checkpoint resumed was complete."""
@@ -111,22 +125,40 @@ class Session:
 
     def why_nothing(self) -> str:
         if self.rows and self.rejects.count >= self.rows and self.recipe.model:
-            return f"{self.recipe.model} could take none of the records"
+            return f"{self.recipe.model} could take none of the records, for the causes above"
         return self.decoder.why_nothing()
 
-    def repeat_input(self) -> None:
-        self._take_batch(self.decoder.end_pass(), math.inf)
-        self._repeating = True
+    def repeat_input(self, records: int) -> None:
+        """Another pass begins, over a file of this many records."""
+        self._heed(self.decoder.end_pass())
+        self._repeated = records
 
-    def _take_batch(self, batch: Batch, horizon: float) -> None:
+    def _heed(self, batch: Batch) -> None:
         for notice in batch.notices:
             log.info("%s", notice)
         for field in batch.left_out:
             self.watch.forget(field)
+        if self._late_labels and not self._said_no_id and None in (batch.ids or ()):
+            self._said_no_id = True
+            log.warning(
+                "Some records lack %s, so no late label can find them. Check --id.",
+                quoted(self.recipe.reading.id),
+            )
+
+    def _steps(self, chunk: Chunk) -> Iterator[float]:
+        """Learns a chunk. Before each row that is taught singly, it pauses and yields its time."""
+        for batch in self.decoder.decode(chunk):
+            self._heed(batch)
+            yield from self._batch_steps(batch, chunk)
+            self._mention_hashing()
+
+    def _batch_steps(self, batch: Batch, chunk: Chunk) -> Iterator[float]:
+        horizon = chunk.horizon if isinstance(chunk, Messages) else math.inf
         wanting = [sink for sink in self.sinks if sink.wants_predictions]
         own_model = self.recipe.model is not None
+        reject = partial(self._reject_at, chunk)
         room = Classroom(
-            self.monitor, self._rivals, self._late_labels, own_model, bool(wanting), self._reject
+            self.monitor, self._rivals, self._late_labels, own_model, bool(wanting), reject
         )
         teaching = room.begin(batch, horizon)
         rejects = list(reversed(batch.rejects))
@@ -134,11 +166,15 @@ class Session:
         start = 0
         try:
             while start < end:
-                due = self._next_report()
+                singly = isinstance(teaching, OneByOne)
+                if singly:
+                    yield -math.inf if batch.times is None else min(horizon, batch.times[start])
+                due = next_report(self.records, self.conduct.every)
                 stop = min(end, start + due - self.records) if self.conduct.learning else end
-                teaching.advance(start, stop)
+                stop = start + 1 if singly else stop
                 while rejects and rejects[-1].row < stop:
                     self._reject(rejects.pop())
+                teaching.advance(start, stop)
                 self._emit_findings()
                 if self.records >= due:
                     self.emit_report()
@@ -151,20 +187,17 @@ class Session:
                 sink.predictions(predictions)
         while rejects:
             self._reject(rejects.pop())
-        self._mention_hashing()
-
-    def _next_report(self) -> int:
-        """By default every 1,000 records, growing tenfold with the run, up to 100,000."""
-        every = self.conduct.every or min(max(10 ** (len(str(self.records)) - 2), 1000), 100_000)
-        return int((self.records // every + 1) * every)
 
     def _emit_findings(self) -> None:
         while self.watch.events:
             self.emit(self.watch.events.popleft())
 
     def _reject(self, reject: Reject) -> None:
-        if not self._repeating:
+        if reject.position.get("record", math.inf) > self._repeated:
             self.rejects.add(reject)
+
+    def _reject_at(self, chunk: Chunk, offset: int, cause: str) -> None:
+        self._reject(reject_at(chunk, bisect_left(chunk.offsets, offset), cause))
 
     def _mention_hashing(self) -> None:
         learner = self.watch.learner

@@ -1,6 +1,5 @@
 """Two ways through a batch, with the same results: compiled, or record by record."""
 
-import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ from streamlearn.errors import BadRecord, StreamlearnError
 from streamlearn.learner.lesson import Lesson
 from streamlearn.monitor.classifier import Monitor
 from streamlearn.monitor.tally_kernel import Positions
-from streamlearn.records.batch import NO_LABEL, Batch, Label, Reject, describe, position
+from streamlearn.records.batch import NO_LABEL, Batch, Label, describe, position
+from streamlearn.run import models
 from streamlearn.run.late_labels import Asked, LateLabels
 from streamlearn.run.rivals import Rival
 from streamlearn.stream import Predictions
@@ -26,7 +26,8 @@ class Classroom:
     own_model: bool
     """Whether the model is the user's, which takes records as they came, text unsplit."""
     with_predictions: bool
-    reject: Callable[[Reject], None]
+    reject: Callable[[int, str], None]
+    """Takes the offset of a record that cannot be taught, and the cause."""
 
     def begin(self, batch: Batch, horizon: float) -> "InBulk | OneByOne":
         if self.own_model or self.late_labels:
@@ -68,6 +69,8 @@ class InBulk:
 class OneByOne:
     def __init__(self, room: Classroom, batch: Batch, horizon: float) -> None:
         self._room, self._batch, self._horizon = room, batch, horizon
+        # river's binary models answer False and True, also to the labels 0 and 1.
+        self._zero_one = {repr(label) for label in batch.label_values} in ({"0"}, {"1"}, {"0", "1"})
         self._rows: list[int] = []
         self._served: list[Label] = []
         self._probabilities: list[float] = []
@@ -77,14 +80,14 @@ class OneByOne:
         for row in range(start, stop):
             x = batch.record(row) if self._room.own_model else batch.record_as_learned(row)
             label = None if batch.labels[row] == NO_LABEL else batch.label_values[batch.labels[row]]
-            where = position(batch.partition, batch.offsets[row])
             try:
                 self._take(row, x, label)
             except BadRecord as error:
-                self._room.reject(Reject(row, where, str(error), json.dumps(x).encode()))
+                self._room.reject(int(batch.offsets[row]), str(error))
             except (StreamlearnError, OSError):
                 raise
             except Exception as error:
+                where = position(batch.partition, batch.offsets[row])
                 raise StreamlearnError(
                     f"The model failed at {describe(where)} with {error!r}. Check that it takes "
                     "these fields and labels; --positive makes the labels True and False."
@@ -93,13 +96,17 @@ class OneByOne:
     def _take(self, row: int, x: dict[str, Any], label: Label) -> None:
         batch, late = self._batch, self._room.late_labels
         if late is None or batch.ids is None or batch.ids[row] is None:
+            if late and not x:
+                raise BadRecord("it has neither features nor an id; give each label its --id")
             asked = self._ask(row, x)
             if label is None:
                 self._room.monitor.watch.tally.unlabelled += 1
             else:
                 self._learn(asked, label)
             return
-        name = str(batch.ids[row]).strip()
+        if label is None and not x:
+            raise BadRecord("it has an id, but neither features nor a label; check the names")
+        name = _id_text(batch.ids[row])
         time = math.nan if batch.times is None else float(batch.times[row])
         for lesson in late.expire(min(time, self._horizon)):
             self._learn(*lesson)
@@ -115,6 +122,10 @@ class OneByOne:
     def _ask(self, row: int, x: dict[str, Any]) -> Asked:
         room, batch = self._room, self._batch
         served, probability = room.monitor.answer(x, with_probability=room.with_predictions)
+        if isinstance(served, np.generic):
+            served = served.item()
+        if self._zero_one and isinstance(served, bool):
+            served = int(served)
         self._rows.append(row)
         self._served.append(served)
         self._probabilities.append(probability)
@@ -123,15 +134,23 @@ class OneByOne:
 
     def _learn(self, asked: Asked, label: Label) -> None:
         room = self._room
-        room.monitor.learn_at(asked.x, label, 1.0, {}, asked.served, asked.partition, asked.offset)
-        for rival, (x, served) in zip(room.rivals, asked.rivals, strict=False):
-            rival.learn(x, served, label)
+        models.check_label(room.monitor.model, asked.served, label)
+        served = asked.served
+        if type(label) is int and isinstance(served, bool):  # asked before any label was known
+            served = int(served)
+        room.monitor.learn_at(asked.x, label, 1.0, {}, served, asked.partition, asked.offset)
+        for rival, (x, answer) in zip(room.rivals, asked.rivals, strict=False):
+            rival.learn(x, answer, label)
 
     def finish(self) -> Predictions | None:
         if not self._room.with_predictions:
             return None
         places = {label: at for at, label in enumerate(dict.fromkeys(self._served))}
         served = np.array([places[label] for label in self._served], np.int64)
-        labels = [label.item() if isinstance(label, np.generic) else label for label in places]
         rows = np.array(self._rows, np.int64)
-        return Predictions(self._batch, served, labels, np.array(self._probabilities), rows)
+        return Predictions(self._batch, served, list(places), np.array(self._probabilities), rows)
+
+
+def _id_text(name: object) -> str:
+    """7, 7.0 and "7" are one id: a record and its label often come from different programs."""
+    return str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()
