@@ -131,10 +131,10 @@ class Cluster:
     def topic_config(self, topic: str) -> dict[str, str]:
         return self.ask(f"read the settings of topic {topic}", lambda: self.admin.config(topic))
 
-    def message_limit(self, topic: str) -> int:
+    def message_limit(self, topic: str, most: int = MAX_MESSAGE_BYTES) -> int:
         """The size of the largest message, with its framing, that we can write to the topic."""
         try:
-            return min(MAX_MESSAGE_BYTES, int(self.topic_config(topic)["max.message.bytes"]))
+            return min(most, int(self.topic_config(topic)["max.message.bytes"]))
         except Unreachable:
             raise
         except BrokerError:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
-from streamlearn.broker.client import BrokerError, Headers
+from streamlearn.broker.client import MAX_MESSAGE_BYTES, BrokerError, Headers
 from streamlearn.broker.cluster import Cluster
 from streamlearn.errors import StreamlearnError
 
@@ -31,8 +31,9 @@ class Outbox:
         stopping: Callable[[], bool],
         *,
         compress: bool = False,
+        most_bytes: int = MAX_MESSAGE_BYTES,
     ) -> None:
-        limit = min(map(cluster.message_limit, topics))
+        limit = min(cluster.message_limit(topic, most_bytes) for topic in topics)
         self.room = limit - FRAMING_BYTES
         """How many bytes a message's key, value and headers may take together."""
         self._producer = cluster.producer(limit, compress=compress)

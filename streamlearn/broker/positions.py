@@ -11,6 +11,7 @@ from streamlearn.stream import Json
 
 class CannotResume(StreamlearnError):
     def __init__(self, cause: str) -> None:
+        self.cause = cause
         super().__init__(
             f"{cause} To carry the model on, use --init-from CHECKPOINT with a new --checkpoint; "
             "to start over, use --fresh."

@@ -42,6 +42,8 @@ class Learner:
     def __init__(self, model: Weights, labels: Labels, names: list[Hashable]) -> None:
         self.model, self.labels, self.names = model, labels, names
         """`names` has one for each row: the bias, the hidden units, then the features."""
+        self.label_weights: dict[Label, float] = {}
+        """Sample weights by label, for batches that bring none. They are not saved."""
         self.work = Workspace()
         self._reset_workspace()
 

@@ -40,6 +40,9 @@ class Lesson:
         self.record = Record()
         most_entries = np.diff(features.starts).max(initial=0) if len(features.keys) else 0
         self.record.make_room(self.rows.width + int(most_entries))
+        if weights is None and labels is not None and learner.label_weights:
+            by_label = [learner.label_weights.get(label, 1.0) for label in label_values]
+            weights = np.array([*by_label, 1.0])[labels]
         places = self._places()
         most_labels = learner.model.labels + np.count_nonzero(places == NEW_LABEL)
         self.outcomes = Outcomes(
