@@ -1,6 +1,8 @@
 """`streamlearn consume`."""
 
 import hashlib
+import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,17 +11,30 @@ import click
 from streamlearn.cli import options as shared
 from streamlearn.cli.options import Options, option, settings
 from streamlearn.cli.process import Job, command
+from streamlearn.errors import WrongCall
 from streamlearn.run.options import Conduct, one_by_one
 
 if TYPE_CHECKING:
     from streamlearn.broker.settings import Connection
     from streamlearn.stream import Sink
 
+log = logging.getLogger(__name__)
+
 _OUTPUT_TOPICS = ("predictions_topic", "events_topic", "dead_letter_topic")
+_NOT_IN_A_GROUP = {
+    "model": "only our perceptron can be mixed, and nothing read from Kafka is ever unpickled",
+    "late_labels": "a record and its label may reach different workers",
+    "compare": "the compared models could be neither mixed nor handed over",
+    "checkpoint": "the model lives in Kafka, and `inspect --group NAME --save PATH` copies it",
+    "fresh": "other workers may be using the model. Give a new group name",
+    "predictions": "no worker sees every record. Use --predictions-topic",
+    "rejects": "no worker sees every record. Use --dead-letter-topic",
+}
 
 
 @click.command()
 @shared.topic
+@option("--group", "NAME", "Share the topic and one model with the other daemons of this group.")
 @option("--until-end", None, "Stop at the topic's present end.")
 @option(
     "--start",
@@ -40,6 +55,7 @@ def consume(job: Job, topic: str, **options: Any) -> None:
     """Learn from a Kafka topic of JSON records, until stopped.
 
     Unless --checkpoint says otherwise, it saves to streamlearn-TOPIC.ckpt in this folder.
+    With --group, it saves to the topic streamlearn-NAME-state, and needs no disk.
 
     \b
     Example:
@@ -50,7 +66,8 @@ def consume(job: Job, topic: str, **options: Any) -> None:
     check_topic_name(topic)
     connection = shared.connection(options)
     conduct = settings(Conduct, options, live=not options["until_end"])
-    _consume_alone(job, connection, topic, conduct, options)
+    run = _consume_alone if options["group"] is None else _consume_in_group
+    run(job, connection, topic, conduct, options)
 
 
 def _consume_alone(
@@ -85,6 +102,48 @@ def _consume_alone(
     if options["start"] == "latest" and not run.resumed:
         run.runner.save(source)  # or else a crash would skip on to a later "latest"
     run.runner.run(source)
+
+
+def _consume_in_group(
+    job: Job, connection: "Connection", topic: str, conduct: Conduct, options: Options
+) -> None:
+    for name, reason in _NOT_IN_A_GROUP.items():
+        if options[name]:
+            raise WrongCall(f"--{name.replace('_', '-')} cannot go with --group: {reason}.")
+
+    from streamlearn.broker.cluster import Cluster
+    from streamlearn.cli import wiring
+    from streamlearn.group.charter import Charter
+    from streamlearn.group.daemon import serve
+    from streamlearn.group.membership import Membership
+    from streamlearn.group.state_topic import Interrupted, state_topic_of
+    from streamlearn.group.worker import Worker
+
+    group, recipe = options["group"], wiring.recipe_of(options)
+    if (state_topic := state_topic_of(group)) in (topic, *map(options.get, _OUTPUT_TOPICS)):
+        raise WrongCall(f"Topic {state_topic} holds the group's state. Name another topic.")
+    cluster = job.own(Cluster(connection))
+    with suppress(Interrupted):
+        founding = {"init_from": options["init_from"], "start": options["start"]}
+        charter = job.own(Charter(cluster, group, topic, recipe, job.stopping, **founding))
+        sinks = _daemon_sinks(job, connection, topic, options)
+        membership = Membership(
+            cluster,
+            group,
+            charter.origin,
+            job.stopping,
+            until_end=options["until_end"],
+            with_keys=bool(options["predictions_topic"] or options["dead_letter_topic"]),
+        )
+        worker = Worker(charter, job.own(membership), conduct, sinks, options["checkpoint_seconds"])
+        sinks.append(wiring.screen(job, f"{topic}, group {group}", worker.weights, None))
+        log.info(
+            "Joining group %s after %s records. Its model is in topic %s.",
+            group,
+            f"{worker.records:,}",
+            state_topic,
+        )
+        serve(worker, conduct, sinks, job.stopping)
 
 
 def _daemon_sinks(job: Job, connection: "Connection", topic: str, options: Options) -> list["Sink"]:

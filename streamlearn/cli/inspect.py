@@ -2,35 +2,56 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
-from streamlearn.cli.options import FILE
+from streamlearn.cli import options as shared
+from streamlearn.cli.options import FILE, option
 from streamlearn.cli.process import Job, command
+from streamlearn.errors import WrongCall
 from streamlearn.run.options import Recipe
 
 
 @click.command()
-@click.argument("path", metavar="CHECKPOINT", type=FILE)
+@click.argument("path", metavar="[CHECKPOINT]", type=FILE, required=False)
+@option("--group", "NAME", "Show this group's mixed model, in place of a checkpoint.")
+@option("--save", "PATH", "Also save the group's model, for predict or --init-from.", type=FILE)
+@shared.connecting(required=False)
 @command
-def inspect(job: Job, path: Path) -> None:
+def inspect(job: Job, path: Path | None, group: str | None, **options: Any) -> None:
     """Show a saved model and its verdict: as one JSON object, when piped.
 
     \b
     Example:
       streamlearn inspect churn.ckpt
+      streamlearn inspect --group churn --bootstrap-server localhost:9092 --save churn.ckpt
     """
     from streamlearn.run import checkpoint, models
     from streamlearn.run.outputs import StandardOutput
 
-    saved = checkpoint.read(path)
+    source = click.get_current_context().get_parameter_source
+    typed = [n for n in ("group", "save") if source(n) is click.core.ParameterSource.COMMANDLINE]
+    if path and typed:  # a worker's environment names its group, which is no reason to refuse
+        raise WrongCall(f"--{typed[0]} is for a group's model, and cannot go with a checkpoint.")
+    if path:
+        title, saved = path.name, checkpoint.read(path)
+    elif group is not None and options["bootstrap_server"]:
+        from streamlearn.group.inspection import read_group
+
+        title, saved = f"group {group}", read_group(shared.connection(options), group, job.stopping)
+        if options["save"]:
+            # The lock keeps it off the checkpoint of a running daemon.
+            checkpoint.write(job.own(checkpoint.CheckpointFile(options["save"], 0)).path, saved)
+    else:
+        raise WrongCall("Give a checkpoint, or --group with --bootstrap-server.")
     recipe = Recipe.from_json(saved["recipe"])
     # The user's own model is a pickle, which inspecting must not load.
     weights = models.weights(None if recipe.model else models.build(recipe, saved["model"]))
     if sys.stdout.isatty():
         from streamlearn.display.summary import print_summary
 
-        print_summary(path.name, saved["report"], weights["votes"])
+        print_summary(title, saved["report"], weights["votes"])
     else:
         about = {"options": saved["recipe"], "position": saved["position"]}
         StandardOutput(job.stop).event(saved["report"] | weights | about)

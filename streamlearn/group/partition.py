@@ -1,0 +1,128 @@
+"""One partition's learning in the worker that owns it."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamlearn.group.blend import Blend, Standing, widened
+from streamlearn.group.capacity import Capacity
+from streamlearn.group.snapshot import Snapshot, finding_in, judged_fields, pack
+from streamlearn.group.totals import balancing_weights
+from streamlearn.learner.learner import Learner
+from streamlearn.learner.mixing import adopt
+from streamlearn.reading.labels import identity
+from streamlearn.records.batch import Label, Reject
+from streamlearn.run.options import Conduct
+from streamlearn.run.session import Session
+from streamlearn.stream import Json, Messages, Predictions, Sink
+
+log = logging.getLogger(__name__)
+
+ONE_SIDED_RECORDS = 1000
+
+
+class Partition:
+    """Goes on from a snapshot: its own, or the group's origin."""
+
+    def __init__(
+        self,
+        number: int,
+        offset: int,
+        snapshot: Snapshot,
+        conduct: Conduct,
+        sinks: Sequence[Sink],
+        capacity: Capacity,
+    ) -> None:
+        self.number, self.offset = number, offset
+        self._capacity = capacity
+        # Reports are about the whole group, so a partition's own are never due.
+        quiet = replace(conduct, every=sys.maxsize)
+        relays = [_Relay(sink, number) for sink in sinks]
+        self.session = Session(snapshot.recipe, quiet, relays, snapshot.state)
+        self.learner: Learner = self.session.monitor.model.learner
+        self.session.decoder.labels.limit = capacity.labels(self.learner.model.hidden)
+        self._known = widened(snapshot.place["known"], number + 2)
+        self._clock: int = snapshot.place["clock"]
+        self._left_out = judged_fields(snapshot.state["decoder"])
+        self._finding: Json | None = None
+        capacity.confine(self.learner)
+
+    def take(self, messages: Messages) -> None:
+        records, labels = self.session.records, self.learner.model.labels
+        self.session.take(messages)
+        self.offset = messages.offsets[-1] + 1
+        if self.session.records > records:
+            self._known[self.number + 1] += self.session.records - records
+            self._clock = int(self._known.sum())
+        if self.learner.model.labels != labels:
+            self._capacity.confine(self.learner)
+        self._finding = None
+
+    def adopt(self, blend: Blend) -> None:
+        if np.array_equal(self._known, widened(blend.known, len(self._known))):
+            return
+        labels = self.session.decoder.labels
+        adopt(self.learner, blend.learner, identity, labels.limit)
+        self._capacity.confine(self.learner)
+        for label in self.learner.labels.places:
+            labels.adopt(label)
+        self._known = widened(blend.known, len(self._known))
+        # The weights no longer move by this partition's updates alone, so they have no period.
+        self.session.watch.prover.sums_are_steps = False
+
+    def balance(self, shares: dict[Label, float]) -> None:
+        """Learn as if labels came in these shares."""
+        tally, labels = self.session.watch.tally, self.learner.labels.values
+        weights = self.learner.label_weights = balancing_weights(tally, labels, shares)
+        if len(weights) == 1 and tally.records >= ONE_SIDED_RECORDS:
+            log.warning(
+                "Partition %d holds a single label, so its learner errs too seldom to learn, and "
+                "its accuracy says nothing. Key the records by something else than their label.",
+                self.number,
+            )
+
+    def standing(self) -> Standing:
+        session = self.session
+        self._finding = self._finding or finding_in(session.report())
+        return Standing(
+            self.number,
+            self.offset,
+            self.learner,
+            self._known,
+            self._clock,
+            session.watch.tally,
+            session.rejects.count,
+            self._finding,
+            self._left_out,
+        )
+
+    def pack(self) -> bytes:
+        self._left_out = judged_fields(self.session.decoder.state())
+        place = {
+            "partition": self.number,
+            "offset": self.offset,
+            "known": self._known,
+            "clock": self._clock,
+        }
+        return pack(self.session, place, self._capacity.room)
+
+
+class _Relay(Sink):
+    """Names the partition in each of its events."""
+
+    def __init__(self, sink: Sink, partition: int) -> None:
+        self._sink, self._partition = sink, partition
+        self.wants_predictions = sink.wants_predictions
+
+    def event(self, event: Json) -> None:
+        message = f"Partition {self._partition}: {event['message']}"
+        self._sink.event(event | {"partition": self._partition, "message": message})
+
+    def predictions(self, predictions: Predictions) -> None:
+        self._sink.predictions(predictions)
+
+    def reject(self, reject: Reject) -> None:
+        self._sink.reject(reject)

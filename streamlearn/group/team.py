@@ -1,0 +1,54 @@
+"""The partitions of one worker, and when they mix. It knows no broker."""
+
+from collections.abc import Iterable, Mapping
+
+from streamlearn.group.blend import Standing, blend
+from streamlearn.group.partition import Partition
+from streamlearn.group.snapshot import Snapshot
+from streamlearn.group.totals import label_shares, total_tally
+from streamlearn.stream import Messages
+
+SHORTEST_STRIDE, LONGEST_STRIDE = 50, 10_000
+STRIDES_AN_AGE = 16
+"""A stride is this fraction of the records that the model has behind it."""
+WEIGHTS_A_RECORD = 100
+"""Mixing this many numbers costs about as much as learning one record."""
+
+
+class Team:
+    """`snapshots` has the latest of every partition, and is kept fresh by the caller."""
+
+    def __init__(self, partitions: Iterable[Partition], snapshots: Mapping[int, Snapshot]) -> None:
+        self.partitions = {partition.number: partition for partition in partitions}
+        self._snapshots = snapshots
+        self._unmixed = dict.fromkeys(self.partitions, 0)
+        self.stride = SHORTEST_STRIDE
+        """The messages of one partition between two mixes. Young models change fast."""
+        self.mix()
+
+    def take(self, chunks: Iterable[Messages]) -> bool:
+        """Whether it is time to mix."""
+        for chunk in chunks:
+            self.partitions[chunk.partition].take(chunk)
+            self._unmixed[chunk.partition] += len(chunk.values)
+        return max(self._unmixed.values(), default=0) >= self.stride
+
+    def mix(self) -> None:
+        if not self.partitions:
+            return
+        standings = self.standings()
+        blended, shares = blend(standings), label_shares(*total_tally(standings))
+        for partition in self.partitions.values():
+            partition.adopt(blended)
+            partition.balance(shares)
+        self._unmixed = dict.fromkeys(self.partitions, 0)
+        model = blended.learner.model
+        affordable = model.size * model.table.shape[1] // WEIGHTS_A_RECORD
+        wanted = max(SHORTEST_STRIDE, model.seen // STRIDES_AN_AGE, affordable)
+        self.stride = min(wanted, LONGEST_STRIDE)
+
+    def standings(self) -> list[Standing]:
+        """Of the whole group."""
+        others = (s.standing for p, s in self._snapshots.items() if p not in self.partitions)
+        own = (partition.standing() for partition in self.partitions.values())
+        return sorted([*own, *others], key=lambda standing: standing.partition)
