@@ -85,6 +85,8 @@ def _places(topic: str, offsets: Offsets) -> list[Any]:
 
 class Admin:
     def __init__(self, connection: Connection, seconds: float) -> None:
+        self._connection = connection
+        self._committers: dict[str, Any] = {}
         with _translated():
             self._admin = admin.AdminClient(_config(connection))
             try:
@@ -139,20 +141,45 @@ class Admin:
         )
         return {place.partition: future.result().offset for place, future in asked.items()}
 
+    @_translated()
     def committed(self, group: str, topic: str) -> Offsets:
-        wanted = confluent.ConsumerGroupTopicPartitions(group)
-        found = self._answer(self._admin.list_consumer_group_offsets([wanted], **_TIMEOUT))
-        return {at.partition: at.offset for at in found.topic_partitions if at.topic == topic}
+        found = self.describe(topic)
+        places = [TopicPartition(topic, p) for p in range(found.partitions if found else 0)]
+        answers = places and self._committer(group).committed(places, client.REQUEST_SECONDS)
+        return {at.partition: at.offset for at in _checked(answers) if at.offset >= 0}
 
+    @_translated()
     def commit(self, group: str, topic: str, offsets: Offsets) -> None:
-        wanted = confluent.ConsumerGroupTopicPartitions(group, _places(topic, offsets))
-        done = self._answer(self._admin.alter_consumer_group_offsets([wanted], **_TIMEOUT))
-        for place in done.topic_partitions:
-            if place.error:
-                raise _ours(place.error)
+        _checked(self._committer(group).commit(offsets=_places(topic, offsets), asynchronous=False))
+
+    def _committer(self, group: str) -> Any:
+        """A consumer that reads nothing.
+
+        The admin client's own calls about groups can abort the process when a broker restarts.
+        """
+        if group not in self._committers:
+            milliseconds = int(client.REQUEST_SECONDS * 1000)
+            config = {
+                "enable.auto.commit": False,
+                "group.id": group,
+                "session.timeout.ms": milliseconds,  # how long a commit waits for a coordinator
+                "socket.timeout.ms": milliseconds,
+            }
+            self._committers[group] = confluent.Consumer(_config(self._connection) | config)
+        self._committers[group].poll(0)
+        return self._committers[group]
 
     def close(self) -> None:
         """The library closes an admin client when it is collected, and has no other way."""
+        for committer in self._committers.values():
+            client.close_promptly(committer.close)
+
+
+def _checked(places: list[Any]) -> list[Any]:
+    for place in places:
+        if place.error:
+            raise _ours(place.error)
+    return places
 
 
 class Consumer:
