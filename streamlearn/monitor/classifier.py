@@ -112,8 +112,12 @@ class Monitor(base.Wrapper[Any], base.Classifier):
 
     def answer(self, x: dict[Any, Any], with_probability: bool) -> tuple[Any, float]:
         """A prediction that the caller will remember, and its probability or NaN."""
-        if not self._direct:
-            x, _ = self._checked(x)
+        if learner := self._direct:
+            if (place := learner.predict(x, with_probability)) == NO_LABEL:
+                return None, math.nan
+            probability = learner.work.probabilities[place] if with_probability else math.nan
+            return learner.labels.values[place], float(probability)
+        x, _ = self._checked(x)
         prediction = self.model.predict_one(x)
         if with_probability and prediction is not None:
             with suppress(NotImplementedError):
