@@ -87,15 +87,18 @@ class LateLabels:
             yield from self._give_up(self._waiting.popitem(last=False)[1])
 
     def expire(self, now: float) -> Iterator[tuple[Asked, Label]]:
+        skipped = False
         while self._waiting:
             name, oldest = next(iter(self._waiting.items()))
             if math.isnan(oldest.time) and math.isfinite(now):
                 oldest.time = now  # it came without a time, and must not hold up the others
-            if oldest.time - now > self._age:
+            if oldest.time - now > self._age and not skipped:
                 self._waiting.move_to_end(name)  # nor must one from a clock that is far ahead
-            if not now - oldest.time > self._age:
+                skipped = True
+            elif now - oldest.time > self._age:
+                yield from self._give_up(self._waiting.pop(name))
+            else:
                 return
-            yield from self._give_up(self._waiting.popitem(last=False)[1])
 
     def _give_up(self, item: _Waiting) -> Iterator[tuple[Asked, Label]]:
         if item.record is None:

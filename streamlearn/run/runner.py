@@ -58,18 +58,22 @@ class Pulse:
     def __init__(self, sinks: Sequence[Sink]) -> None:
         self.saved_at: float | None = None
         self.began = time.monotonic()
-        self._sinks = [sink for sink in sinks if type(sink).pulse is not Sink.pulse]
+        self._sinks = sinks  # not a copy: the caller may add to them before the run
         self._last, self._rows, self._rate = self.began - PULSE_SECONDS, 0, 0.0
 
     def beat(self, rows: int, report: Callable[[], Json], progress: Callable[[], Progress]) -> None:
         now = time.monotonic()
-        if self._sinks and now - self._last >= PULSE_SECONDS:
+        if now - self._last >= PULSE_SECONDS and any(map(_listens, self._sinks)):
             rate = (rows - self._rows) / (now - self._last)
             self._rate = (self._rate + rate) / 2 if self._rate >= 1 else rate
             self._last, self._rows = now, rows
             status = Status(report(), progress(), self._rate, self.saved_at, progress)
             for sink in self._sinks:
                 sink.pulse(status)
+
+
+def _listens(sink: Sink) -> bool:
+    return type(sink).pulse is not Sink.pulse
 
 
 def summary(report: Json, seconds: float) -> Json:
@@ -141,6 +145,7 @@ class Runner:
         """Whether the input ended."""
         session = self._session
         while not self._stopping():
+            self._pulse.beat(session.rows, session.report, source.progress)
             chunks = source.read()
             if chunks is None:
                 return True
@@ -157,7 +162,6 @@ class Runner:
                     self._reported = (session.rows, session.rejects.count)
                     session.emit_report()
                 self._report_due = now + LIVE_REPORT_SECONDS
-            self._pulse.beat(session.rows, session.report, source.progress)
         return False
 
     def _check_learned(self) -> None:

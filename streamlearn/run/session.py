@@ -63,6 +63,8 @@ class Session:
         if recipe.late_labels:
             text = recipe.expired_label
             expired = None if text is None else self.decoder.label_value(text)
+            if expired is not None:  # or a record that spells it otherwise would be another label
+                self.decoder.labels.adopt(expired)
             saved_late = resumed.get("late_labels")
             self._late_labels = LateLabels(recipe.late_max, recipe.late_age, expired, saved_late)
         self._rivals = [Rival(name, recipe.window) for name in conduct.compare]

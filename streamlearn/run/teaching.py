@@ -37,7 +37,7 @@ class Classroom:
 
 class InBulk:
     def __init__(self, room: Classroom, batch: Batch) -> None:
-        self._room, self._batch = room, batch
+        self._room, self._batch, self._taught = room, batch, 0
         self._positions = Positions(partition=batch.partition, offsets=batch.offsets)
         self._lesson = Lesson(
             room.monitor.model.learner,
@@ -48,7 +48,7 @@ class InBulk:
         )
 
     def advance(self, start: int, stop: int) -> None:
-        batch = self._batch
+        batch, self._taught = self._batch, stop
         self._room.monitor.watch.teach(self._lesson, self._positions, start, stop)
         for rival in self._room.rivals:
             for row in range(start, stop):
@@ -61,9 +61,12 @@ class InBulk:
         if not self._room.with_predictions:
             return None
         labels = list(self._room.monitor.watch.labels.values)
-        return Predictions(
-            self._batch, lesson.outcomes.served, labels, lesson.served_probabilities()
-        )
+        lesson.outcomes.served[self._taught :] = NO_LABEL  # --strict may stop short of the end
+        served, probabilities = lesson.outcomes.served, lesson.served_probabilities()
+        if self._taught == len(served):
+            return Predictions(self._batch, served, labels, probabilities)
+        rows = np.arange(self._taught)
+        return Predictions(self._batch, served[rows], labels, probabilities[rows], rows)
 
 
 class OneByOne:
