@@ -87,6 +87,13 @@ class Kernel(Generic[Function]):
         return compiled(self._function)
 
 
+def grown(array: NDArray[Any], rows: int) -> NDArray[Any]:
+    """A copy with rows of zeros added, for kernels to fill."""
+    larger = np.zeros((rows, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
 class _CompileNotice(event.Listener):  # type: ignore[misc]
     given = False
 

@@ -42,9 +42,17 @@ def test_it_works_inside_rivers_wrappers(make):
 
 
 @each_model
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
+@pytest.mark.parametrize(
+    "duplicate",
+    [
+        copy.deepcopy,
+        lambda model: pickle.loads(pickle.dumps(model)),
+        lambda model: model.clone(include_attributes=True),
+    ],
+)
 def test_a_copy_carries_on_exactly_and_a_clone_starts_blank(make, duplicate):
     stream, original = list(datasets.Phishing()), make()
+    stream[900:] = [(x, y or "a late label") for x, y in stream[900:]]
     for x, y in stream[:77]:
         original.learn_one(x, y)
     twin = duplicate(original)

@@ -12,25 +12,24 @@ from streamlearn.learner.table_kernel import (
     Weights,
     Workspace,
     add_row,
-    find_row,
+    find_rows,
 )
 from streamlearn.records.hash_kernel import IS_NUMBER, scramble
 from streamlearn.records.rows_kernel import NO_SLOT, Record
 
 # The length of each hidden unit's direction, in radians for each standard deviation.
-BANDWIDTH = 2.0
+BANDWIDTH = 2.2
 
 
 @inner
 def prepare(model: Weights, work: Workspace, record: Record) -> None:
     """Fill the workspace's inputs and slots. The model does not change."""
+    find_rows(model, work, record)
     keys, values, known = record.keys, record.values, record.slots
     inputs, slots, table = work.inputs, work.slots, model.table
     standardize, seen = model.standardize, model.seen
     for at in range(record.size):
         slot, value = known[at], values[at]
-        if slot == NO_SLOT:
-            slot = known[at] = find_row(model, work, keys[at])
         if standardize and keys[at] & IS_NUMBER:
             count = deviation = spread = 0.0
             if slot != NO_SLOT:

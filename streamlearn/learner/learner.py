@@ -1,17 +1,19 @@
 """A perceptron's state, with the upkeep that its kernels leave to Python."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from streamlearn.errors import BadRecord, quoted
-from streamlearn.jit import FloatTable, Ints, Kernel
-from streamlearn.learner.rule_kernel import FADE_BY_ERAS, NEEDS_ROOM, UNUSABLE, step_one
+from streamlearn.jit import FloatTable, Ints, Kernel, compiled, grown
+from streamlearn.learner.rule_kernel import FADE_BY_ERAS, NEEDS_ROOM, step_one
 from streamlearn.learner.table_kernel import (
     ERA,
     FIRST_BUCKET_KEY,
     LANES,
+    LAST_BUCKET_KEY,
     LONG,
     MOVED,
     RAW,
@@ -20,9 +22,10 @@ from streamlearn.learner.table_kernel import (
     WEIGHTS,
     Weights,
     Workspace,
+    find_sources,
 )
 from streamlearn.records.batch import NO_LABEL, Label
-from streamlearn.records.dicts import DictDoor, refuse
+from streamlearn.records.dicts import DictDoor
 from streamlearn.records.hash_kernel import FIELD_BITS, IS_NUMBER
 from streamlearn.records.keys import category_name, number_key
 from streamlearn.records.labels import Labels
@@ -31,13 +34,11 @@ from streamlearn.records.rows_kernel import NO_SLOT
 MAX_WEIGHTS = 4_000_000
 """Features times weight vectors: with many labels, hashing starts sooner."""
 
-_LAST_BUCKET_KEY = 1 << 32
-
 
 class Learner:
     """Labels, named weights, and one record at a time through the rule."""
 
-    _step = Kernel(step_one)
+    _find_sources = Kernel(find_sources)
 
     def __init__(self, model: Weights, labels: Labels, names: list[Hashable]) -> None:
         self.model, self.labels, self.names = model, labels, names
@@ -94,15 +95,8 @@ class Learner:
 
     def predict(self, x: Mapping[Any, Any], with_probabilities: bool = False) -> int:
         """The place of the served label, or `NO_LABEL`."""
-        door = self.door
-        door.fill(x)
-        served = self._step(
-            self.model, self.work, door.record, door.rows, NO_LABEL, 0.0, with_probabilities
-        )
-        if served >= NO_LABEL:
-            return served
-        self._help(served, x)
-        return self.predict(x, with_probabilities)
+        served: int = self._step(id(x), NO_LABEL, 0.0, with_probabilities)
+        return served if served >= NO_LABEL else self._retry(x, NO_LABEL, 0.0, with_probabilities)
 
     def probabilities(self) -> dict[Label, float]:
         """Each known label's, after `predict(x, with_probabilities=True)`."""
@@ -116,14 +110,13 @@ class Learner:
             label = self.labels.places[y]
         except (KeyError, TypeError):
             return self._learn_new_label(x, y, weight)
-        door, model = self.door, self.model
-        door.fill(x)
-        served = self._step(model, self.work, door.record, door.rows, label, weight, False)
+        served: int = self._step(id(x), label, weight, False)
         if served < NO_LABEL:
-            self._help(served, x)
-            return self.learn(x, y, weight)
-        if model.size != len(self.names):
-            self.name_new_rows(door.named(x))
+            served = self._retry(x, label, weight, False)
+        if added := self.model.size - len(self.names):
+            self._find_sources(self.model, self.work, self.door.rows, len(self.names))
+            names = self.door.names(x)
+            self.name_new_rows([names[column] for column in self.work.slots[:added].tolist()])
         return served
 
     def _learn_new_label(self, x: Mapping[Any, Any], y: Label, weight: float) -> int:
@@ -134,11 +127,21 @@ class Learner:
             self.learn(x, y, weight)
         return served
 
-    def _help(self, need: int, x: Mapping[Any, Any]) -> None:
-        if need == UNUSABLE:
-            refuse(x)
-        assert need == NEEDS_ROOM
-        self.make_room(self.door.record.size)
+    def _retry(self, x: Mapping[Any, Any], *how: Any) -> int:
+        """Step again, after doing what the kernel could not."""
+        self.door.fill(x)
+        served: int = self._step(0, *how)
+        if served == NEEDS_ROOM:
+            self.make_room(self.door.record.size)
+            served = self._step(0, *how)
+        return served
+
+    @cached_property
+    def _step(self) -> Callable[..., int]:
+        door = self.door
+        return partial(
+            compiled(step_one), self.model, self.work, door.reader, door.record, door.rows
+        )
 
     def add_label(self, label: Label) -> None:
         model = self.model
@@ -171,27 +174,29 @@ class Learner:
             work.inputs = np.zeros(2 * features + model.hidden)
             work.slots = np.zeros(len(work.inputs), np.int64)
         if model.size + features > len(model.keys):
-            spare = model.size // 2 + 2 * features
-            model.keys = np.pad(model.keys[: model.size], (0, spare))
-            model.table = np.pad(model.table[: model.size], ((0, spare), (0, 0)))
+            room = min(2 * model.size, max(model.size, model.limit + 2 * model.buckets))
+            model.keys = grown(model.keys[: model.size], room + 2 * features)
+            model.table = grown(model.table[: model.size], len(model.keys))
             self._clear_index()
 
     def unnamed_keys(self) -> Ints:
-        keys = self.model.keys[len(self.names) : self.model.size]
-        return keys[keys > _LAST_BUCKET_KEY]
+        return self.model.keys[len(self.names) : self.model.size]
 
-    def name_new_rows(self, names: Mapping[int, Hashable]) -> None:
-        self.names += [
-            names[key] if key > _LAST_BUCKET_KEY else f"hashed #{key - FIRST_BUCKET_KEY}"
-            for key in self.model.keys[len(self.names) : self.model.size].tolist()
-        ]
+    def name_new_rows(self, names: list[Hashable]) -> None:
+        """Takes a name for each of `unnamed_keys`, and disregards it for a hash bucket."""
+        if self.model.hashing:
+            names = [
+                name if key > LAST_BUCKET_KEY else f"hashed #{key - FIRST_BUCKET_KEY}"
+                for key, name in zip(self.unnamed_keys().tolist(), names, strict=True)
+            ]
+        self.names += names
 
     def forget(self, field: str) -> None:
         """Drop the weights of a field's categories."""
         keys, prefix = self.model.keys[: self.model.size], category_name(field, "")
         kept = (keys & (FIELD_BITS | IS_NUMBER)) != (number_key(field) & FIELD_BITS)
         for row in np.flatnonzero(~kept):
-            kept[row] = keys[row] <= _LAST_BUCKET_KEY or not str(self.names[row]).startswith(prefix)
+            kept[row] = keys[row] <= LAST_BUCKET_KEY or not str(self.names[row]).startswith(prefix)
         self.names = [name for name, keep in zip(self.names, kept, strict=True) if keep]
         self.replace_rows(keys[kept], self.model.table[: self.model.size][kept])
 
@@ -201,6 +206,7 @@ class Learner:
 
     def _reset_workspace(self) -> None:
         self.door = DictDoor()  # the old one remembers rows by number
+        vars(self).pop("_step", None)
         self._clear_index()
         self._size_scores()
 

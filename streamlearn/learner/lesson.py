@@ -8,6 +8,7 @@ from streamlearn.errors import BadRecord
 from streamlearn.jit import Floats, Ints, Kernel
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.rule_kernel import NEEDS_ROOM, NEW_LABEL, UNUSABLE, Outcomes, step_rows
+from streamlearn.learner.table_kernel import LAST_BUCKET_KEY
 from streamlearn.records.batch import NO_LABEL, Features, Label
 from streamlearn.records.rows_kernel import Record, Rows
 
@@ -31,6 +32,7 @@ class Lesson:
         self._learner, self._features, self._label_values = learner, features, label_values
         self.rows = Rows(
             width=len(features.column_keys),
+            steady=not len(features.keys),
             column_keys=features.column_keys,
             columns=features.columns,
             starts=features.starts,
@@ -91,5 +93,9 @@ class Lesson:
     def finish(self) -> None:
         """Give the learner the names of the features that this batch brought it."""
         keys = self._learner.unnamed_keys()
-        names = self._features.names(keys) if len(keys) else ()
-        self._learner.name_new_rows(dict(zip(keys.tolist(), names, strict=True)))
+        if len(keys):
+            own = keys > LAST_BUCKET_KEY
+            names = iter(self._features.names(keys[own]) if own.any() else ())
+            self._learner.name_new_rows(
+                [next(names) if is_own else None for is_own in own.tolist()]
+            )

@@ -179,7 +179,7 @@ class Perceptron(base.Classifier):
         vector = served if learner.model.labels > 2 else 0
         weights = learner.lane(learner.model.leader)[:, vector] * self.learning_rate
         record, hidden = learner.door.record, learner.model.hidden
-        named: dict[int, Hashable] = {0: "intercept"} | learner.door.named(x)
+        named: dict[int, Hashable] = {0: "intercept"} | learner.door.names_by_key(x)
         names = [named[key] for key in record.keys[: record.size].tolist()]
         names += learner.names[1 : 1 + hidden]
         parts: list[tuple[Any, ...]] = [

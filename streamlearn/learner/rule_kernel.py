@@ -34,6 +34,7 @@ from streamlearn.learner.table_kernel import (
     index_new_rows,
 )
 from streamlearn.records.batch import NO_LABEL
+from streamlearn.records.dict_kernel import Reader, read_dict
 from streamlearn.records.rows_kernel import NO_SLOT, Record, Rows, load
 
 SHORT_FADE, LONG_FADE, ERROR_FADE = 1 - 1 / 30, 1 - 1 / 1000, 0.998
@@ -146,12 +147,13 @@ def _update(model: Weights, work: Workspace, record: Record, label: int, weight:
     """Move the true label's weights towards the record, and its rival's away."""
     table, inputs, slots, era, seen = model.table, work.inputs, work.slots, model.era, model.seen
     first = int(model.labels == 2)
+    average = model.average
     short, long = 1 / model.lag[SHORT], 1 / model.lag[LONG]
     for entry in range(record.size + model.hidden):
         if slots[entry] == NO_SLOT:
             slots[entry] = add_row(model, work, record.keys[entry])
         row = np.uint64(slots[entry])
-        if table[row, ERA] != era:
+        if average and table[row, ERA] != era:
             missed = min(era - int(table[row, ERA]), len(FADE_BY_ERAS) - 1)
             table[row, ERA] = era
             for lanes in range(WEIGHTS, table.shape[1], LANES):
@@ -164,10 +166,11 @@ def _update(model: Weights, work: Workspace, record: Record, label: int, weight:
             for entry in range(record.size + model.hidden):
                 row, change = np.uint64(slots[entry]), signed * inputs[entry]
                 table[row, at + RAW] += change
-                table[row, at + SHORT] += change * short
-                table[row, at + LONG] += change * long
-                table[row, at + OVERALL] += change * seen
                 table[row, at + MOVED] += change
+                if average:
+                    table[row, at + SHORT] += change * short
+                    table[row, at + LONG] += change * long
+                    table[row, at + OVERALL] += change * seen
     model.updates += 1
     model.moved_weight += weight
 
@@ -194,12 +197,17 @@ def _age_averages(model: Weights, work: Workspace, label: int) -> None:
 def step_one(
     model: Weights,
     work: Workspace,
+    reader: Reader,
     record: Record,
     rows: Rows,
+    address: int,
     label: int,
     weight: float,
     with_probabilities: bool,
 ) -> int:
+    """`step` for the dict at an address, or with the address 0 for the first row as it is."""
+    if address and not read_dict(reader, rows, address):
+        return UNUSABLE
     return step(model, work, record, rows, word(0), label, weight, with_probabilities)
 
 

@@ -1,8 +1,10 @@
 """A perceptron's state, and the table that finds each feature's row by its key."""
 
+import numpy as np
+
 from streamlearn.jit import Floats, FloatTable, Ints, Struct, inner, struct
 from streamlearn.records.hash_kernel import IS_NUMBER, scramble
-from streamlearn.records.rows_kernel import NO_SLOT
+from streamlearn.records.rows_kernel import NO_SLOT, Record, Rows
 
 # A row holds its feature's running statistics, then five lanes for each weight vector.
 COUNT, MEAN, SQUARES, ERA, WEIGHTS = range(5)
@@ -11,7 +13,7 @@ LANES = 5
 SERVED_LANES = 4
 
 # Keys below this are the bias and the hidden units; hash buckets follow it.
-FIRST_BUCKET_KEY = 1 << 22
+FIRST_BUCKET_KEY, LAST_BUCKET_KEY = 1 << 22, 1 << 32
 
 
 @struct
@@ -95,6 +97,26 @@ def find_row(model: Weights, work: Workspace, key: int) -> int:
 
 
 @inner
+def find_rows(model: Weights, work: Workspace, record: Record) -> None:
+    """Fill in the record's slots, for the keys that have rows."""
+    keys, slots, first_tries, index = record.keys, record.slots, work.slots, work.index
+    unknown = 0
+    for at in range(record.size):
+        unknown += slots[at] == NO_SLOT
+    if not unknown:
+        return
+    # Most keys are where they are first looked for. A loop with no branch waits for all that
+    # memory at once, where probing would wait for each key in turn.
+    for at in range(record.size):
+        first_tries[at] = index[np.uint64(scramble(keys[at]) & len(index) - 1)]
+    for at in range(record.size):
+        slots[at] = first_tries[at] if model.keys[first_tries[at]] == keys[at] else NO_SLOT
+    for at in range(record.size):
+        if slots[at] == NO_SLOT:
+            slots[at] = find_row(model, work, keys[at])
+
+
+@inner
 def add_row(model: Weights, work: Workspace, key: int) -> int:
     """A row for a feature that `find_row` did not find: its own, or its bucket's."""
     if model.hashing or model.size >= model.limit:
@@ -106,3 +128,11 @@ def add_row(model: Weights, work: Workspace, key: int) -> int:
         model.size += 1
         work.indexed += 1
     return int(work.index[at])
+
+
+def find_sources(model: Weights, work: Workspace, rows: Rows, first: int) -> None:
+    """For each of the table's rows from `first` on, put the column that made it in `work.slots`."""
+    for column in range(rows.width):
+        row = find_row(model, work, rows.column_keys[column])
+        if row >= first:
+            work.slots[row - first] = column

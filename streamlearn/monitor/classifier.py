@@ -1,11 +1,12 @@
 """The monitor as a river classifier that wraps another."""
 
+import copy
 import hashlib
 import inspect
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from river import base
 
@@ -18,9 +19,9 @@ from streamlearn.monitor.prover import Prover
 from streamlearn.monitor.served import NOT_SERVED, Served
 from streamlearn.monitor.watch import Watch
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION
-from streamlearn.records.dicts import DictDoor, refuse
+from streamlearn.records.dicts import DictDoor
 from streamlearn.records.labels import Labels
-from streamlearn.records.rows_kernel import fingerprint, load_first
+from streamlearn.records.rows_kernel import fingerprint
 from streamlearn.records.values import flatten, unusable_number
 
 MAX_WINDOW = 10_000_000
@@ -47,7 +48,6 @@ class Monitor(base.Wrapper[Any], base.Classifier):
     'cycling'
     """
 
-    _load = Kernel(load_first)
     _fingerprint_of = Kernel(fingerprint)
 
     def __init__(self, model: Any, window: int = WINDOW) -> None:
@@ -78,6 +78,14 @@ class Monitor(base.Wrapper[Any], base.Classifier):
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {"model": Perceptron()}
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        # river would copy each attribute apart, and so part the monitor from its model.
+        if include_attributes and not new_params:
+            return copy.deepcopy(self)
+        return super().clone(new_params)
 
     def report(self) -> dict[str, Any]:
         """The figures and the verdict. A bad record raises here, so `rejected` is always 0."""
@@ -125,68 +133,53 @@ class Monitor(base.Wrapper[Any], base.Classifier):
         return prediction, math.nan
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, **kwargs: Any) -> None:
+        watch, learner = self.watch, self._direct
         if not self._placed:
             self._placed = True
             if called_behind_a_moving_step():
-                self.watch.prover.disable()
-        self.learn_at(x, y, w, kwargs, NOT_SERVED, NO_PARTITION, -1)
-
-    def learn_at(
-        self,
-        x: dict[Any, Any],
-        y: Any,
-        w: float,
-        kwargs: dict[str, Any],
-        served: Any,
-        partition: int,
-        offset: int,
-    ) -> None:
-        """`learn_one` for a caller that knows the record's position and what was served for it."""
-        watch, labels = self.watch, self.watch.labels
+                watch.prover.disable()
         if w != 1.0:
             w, watch.prover.sums_are_steps = sample_weight(w), False
-        if learner := self._direct:
-            fresh = learner.learn(x, y, w)
-            door, rival = learner.door, learner.work.rival
-            if served is NOT_SERVED:
-                served = self._served.recall(x, self._fingerprint_of(door.record))
-            if served is NOT_SERVED:
-                served = None if fresh == NO_LABEL else labels.values[fresh]
-            label = labels.places.get(y)
-            if label is None:  # a new label with no weight
-                return
-        else:
-            labels.find(y)
+        if learner is None:
+            watch.labels.find(y)
             x_clean, mark = self._checked(x)
-            if served is NOT_SERVED:
-                served = self._served.recall(x, mark)
+            served = self._served.recall(x, mark)
             if served is NOT_SERVED:
                 served = self.model.predict_one(x_clean)
-            door, (label, rival) = self._door, self._teach(x_clean, y, w, kwargs, served)
-        place = NO_LABEL if served is None else labels.place(served)
-        watch.count(door, label, place, rival, partition, offset)
+            self._teach(x_clean, y, w, kwargs, served, NO_PARTITION, -1)
+            return
+        fresh, door, places = learner.learn(x, y, w), learner.door, learner.labels.places
+        served = self._served.recall(x, self._fingerprint_of(door.record))
+        place = fresh if served is NOT_SERVED else places.get(served, NO_LABEL)
+        if w or y in places:
+            watch.count(door, places[y], place, learner.work.rival, NO_PARTITION, -1)
+
+    def learn_served(self, x: Any, y: Any, served: Any, partition: int, offset: int) -> None:
+        """`learn_one` for a caller that knows the record's position, and what `answer` said."""
+        self.watch.labels.find(y)
+        self._teach(self._checked(x)[0], y, 1.0, {}, served, partition, offset)
 
     def _teach(
-        self, x: Any, y: Any, w: float, kwargs: dict[str, Any], served: Any
-    ) -> tuple[int, int]:
-        """Let a model other than our bare perceptron learn. Returns the label and its rival."""
+        self, x: Any, y: Any, w: float, kwargs: dict[str, Any], served: Any, *position: int
+    ) -> None:
+        """Let any model learn a checked record, and count the outcome."""
         labels, learner = self.watch.labels, self.watch.learner
         if learner:
             learner.work.rival = NO_LABEL  # a filter in the pipeline may hold the record back
         if w:
             self.model.learn_one(x, y, **kwargs, **{"w": w} if w != 1 and self._weighs else {})
         label = labels.place(y)
-        if not learner:
-            wrong = w and served is not None and served != y
-            return label, labels.place(served) if wrong else NO_LABEL
-        if learner.work.rival == NO_LABEL:
-            return label, NO_LABEL
-        if self.watch.prover.sums.collecting and self._anatomy.fixed_maps:
-            for step in self._anatomy.fixed_maps:
-                x = step.transform_one(x)
-            self._door.fill(x)
-        rival = learner.labels.values[learner.work.rival]
-        return label, 0 if rival is None else labels.place(rival)
+        place = NO_LABEL if served is None else labels.place(served)
+        if learner is None:
+            rival = place if w and place != label else NO_LABEL
+        elif (rival := learner.work.rival) != NO_LABEL:
+            mistaken_for = learner.labels.values[rival]
+            rival = 0 if mistaken_for is None else labels.place(mistaken_for)
+            if self.watch.prover.sums.collecting and self._anatomy.fixed_maps:
+                for step in self._anatomy.fixed_maps:
+                    x = step.transform_one(x)
+                self._door.load(x)
+        self.watch.count(self._door, label, place, rival, *position)
 
     @property
     def _weighs(self) -> bool:
@@ -200,14 +193,12 @@ class Monitor(base.Wrapper[Any], base.Classifier):
         """
         door = self._door
         try:
-            door.fill(x)
-            if not self._load(door.record, door.rows):
-                refuse(x)
+            door.load(x)
         except BadRecord:
             if self._anatomy.scaled or self._direct:
                 raise
             return x, _fingerprint_of_anything(x)
-        if self._anatomy.scaled and (not door.plain or door.record.size <= len(x)):
+        if self._anatomy.scaled and (not door.reader.plain or door.record.size <= len(x)):
             x = _numbers_only(x)
         return x, self._fingerprint_of(door.record)
 

@@ -22,6 +22,8 @@ OUTLIER = 1e4
 class Search:
     width: int
     """How many weights the sums involve."""
+    candidates: int = 0
+    """How many sums could take part in a proof."""
     cancelling: Ints | None = None
     """The numbers of the sums that cancel."""
 
@@ -38,13 +40,14 @@ def search(cells: IntTable, amounts: FloatTable) -> Search:
     numbers = np.arange(cells[0, SUM], cells[-1, SUM] + 1)
     row = cells[:, SUM] - numbers[0]
     usable = _may_cancel(row, column, amounts[:, PRESENCE], len(numbers), len(names))
+    result.candidates = int(usable.sum())
     kept = usable[row]
     used = np.bincount(column[kept & amounts.any(axis=1)], minlength=len(names)) > 0
     # Fewer sums than columns cancel only by coincidence, which is cheap to look for when small.
-    if not usable.any() or used.sum() > min(MAX_WIDTH + 1, max(usable.sum(), 32)):
+    if not usable.any() or used.sum() > min(MAX_WIDTH + 1, max(result.candidates, 32)):
         return result
     kept &= used[column]
-    dense = np.zeros((3, usable.sum(), used.sum()))
+    dense = np.zeros((3, result.candidates, used.sum()))
     dense[:, usable.cumsum()[row[kept]] - 1, used.cumsum()[column[kept]] - 1] = amounts[kept].T
     if (found := _cancelling(*_centred(dense, is_number[used]))) is not None:
         result.cancelling = numbers[usable][found]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamlearn.jit import grown
 from streamlearn.monitor import gordan
 from streamlearn.monitor.sums_kernel import (
     MAX_WIDTH,
@@ -19,6 +20,8 @@ from streamlearn.records.batch import Position, position
 
 MAX_CELLS = 1 << 20
 SHORTEST_LIFE = 100_000
+SPARSE_TRIAL = 200
+"""If each of this many sums has a feature of its own, collecting more is of no use for now."""
 
 
 @dataclass
@@ -63,7 +66,7 @@ class Prover:
     def restore(cls, state: dict[str, Any]) -> "Prover":
         fields: dict[str, Any] = state | {"sums": Sums.restore(state["sums"])}
         prover = cls(**fields)
-        prover._make_room()
+        prover.make_room()
         return prover
 
     def clear(self, resting_until: int = 0) -> None:
@@ -75,27 +78,26 @@ class Prover:
             amounts=np.zeros((0, 3)),
             origins=np.zeros((0, 3)),
         )
-        self._make_room()
+        self.make_room()
 
     def disable(self) -> None:
         self.enabled = False
         self.clear()
 
-    def review(self, records: int, now: bool = False) -> Proof | None:
-        """Look for a proof if that is due, or asked for `now`; and make room for more sums."""
+    def look(self, records: int, now: bool = False) -> Proof | None:
+        """Look for a proof if that is due, or asked for `now`."""
         sums = self.sums
         if not sums.collecting:
             if self.resting_until and records >= self.resting_until:
                 self.clear()
             return None
-        if sums.count >= sums.due or now:
-            # Looking at growing intervals keeps the cost small on data that has no proof.
-            sums.due = sums.count + max(1, sums.count // 10, min(self.width, MAX_WIDTH) // 4)
-            if proof := self._look(records):
-                self.clear(resting_until=records + self.life // 4)
-                return proof
-        self._make_room()
-        return None
+        if sums.count < sums.due and not now:
+            return None
+        # Looking at growing intervals keeps the cost small on data that has no proof.
+        sums.due = sums.count + max(1, sums.count // 10, min(self.width, MAX_WIDTH) // 4)
+        if proof := self._search(records):
+            self.clear(resting_until=records + self.life // 4)
+        return proof
 
     def thin(self) -> None:
         """Bound the sums between looks. Called by count, so that a resumed run drops the same."""
@@ -103,7 +105,7 @@ class Prover:
         if held > 2 * self._wanted or self.sums.size > MAX_CELLS:
             self._drop(held // 2)
 
-    def _look(self, records: int) -> Proof | None:
+    def _search(self, records: int) -> Proof | None:
         sums = self.sums
         self._drop_old(records)
         if not sums.size:
@@ -112,6 +114,8 @@ class Prover:
         self.width = search.width
         if search.width > 4 * MAX_WIDTH:  # only a coincidence would give a proof
             sums.due = 2 * sums.count
+            if not search.candidates and sums.count >= SPARSE_TRIAL:
+                self.clear(resting_until=records + SHORTEST_LIFE)
         if search.cancelling is None:
             return None
         rows = 2 * (search.cancelling - sums.dropped)
@@ -155,22 +159,16 @@ class Prover:
         sums.size -= first
         sums.origins[: len(sums.origins) - 2 * count] = sums.origins[2 * count :]
 
-    def _make_room(self) -> None:
+    def make_room(self) -> None:
         sums = self.sums
         if not sums.collecting:
             return
         held = sums.count - sums.dropped
         if sums.size + MOST_CELLS_A_SUM > len(sums.cells):
             room = 2 * sums.size + 2 * MOST_CELLS_A_SUM
-            sums.cells, sums.amounts = _grown(sums.cells, room), _grown(sums.amounts, room)
+            sums.cells, sums.amounts = grown(sums.cells, room), grown(sums.amounts, room)
         if 2 * (held + 1) > len(sums.origins):
-            sums.origins = _grown(sums.origins, 4 * held + 64)
+            sums.origins = grown(sums.origins, 4 * held + 64)
         if len(sums.half_keys) <= MAX_WIDTH:
-            sums.half_keys = _grown(sums.half_keys, MAX_WIDTH + 1)
-            sums.half_values = _grown(sums.half_values, MAX_WIDTH + 1)
-
-
-def _grown(table: Any, length: int) -> Any:
-    grown = np.zeros((length, *table.shape[1:]), table.dtype)
-    grown[: len(table)] = table
-    return grown
+            sums.half_keys = grown(sums.half_keys, MAX_WIDTH + 1)
+            sums.half_values = grown(sums.half_values, MAX_WIDTH + 1)

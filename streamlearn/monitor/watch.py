@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlearn.jit import Kernel
+from streamlearn.jit import Kernel, grown
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.lesson import Lesson
 from streamlearn.monitor.drift import DriftDetector
@@ -20,8 +20,8 @@ from streamlearn.monitor.tally_kernel import (
     count_one,
     count_rows,
 )
-from streamlearn.monitor.verdict import CYCLING, STALLED, Verdict
-from streamlearn.records.batch import NO_LABEL, NO_PARTITION
+from streamlearn.monitor.verdict import CONVERGED, CYCLING, STALLED, Verdict
+from streamlearn.records.batch import NO_LABEL
 from streamlearn.records.dicts import DictDoor
 from streamlearn.records.labels import Labels
 
@@ -72,10 +72,12 @@ class Watch:
         self._reviewed, self._label_room = self.tally.records, 0
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.labels, self.learner, self.state(), self.events
+        shared = self.learner is not None and self.labels is self.learner.labels
+        return None if shared else self.labels, self.learner, self.state(), self.events
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
-        self.labels, self.learner, state, self.events = saved
+        labels, learner, state, self.events = saved
+        self.labels, self.learner = labels or learner.labels, learner
         self.load(state)
 
     def count(
@@ -84,10 +86,13 @@ class Watch:
         label: int,
         served: int,
         rival: int,
-        partition: int = NO_PARTITION,
-        offset: int = -1,
+        partition: int,
+        offset: int,
     ) -> None:
-        """Count one record. The door holds it as the proof should see it."""
+        """Count one record. The door holds it as the proof should see it.
+
+        An offset below 0 stands for the record's number.
+        """
         if len(self.labels.values) > self._label_room:
             self._make_label_room()
         sums = self.prover.sums
@@ -111,9 +116,8 @@ class Watch:
                 self._review()
 
     def _make_label_room(self) -> None:
-        by_label = self.tally.by_label
         self._label_room = max(len(self.labels.values), 2)
-        self.tally.by_label = np.pad(by_label, ((0, self._label_room - len(by_label)), (0, 0)))
+        self.tally.by_label = grown(self.tally.by_label, self._label_room)
 
     def _review(self, now: bool = False) -> None:
         tally, verdict, prover = self.tally, self.verdict, self.prover
@@ -127,8 +131,11 @@ class Watch:
                 prover.thin()
                 if self.learner and self.learner.model.hashing:
                     prover.disable()
-        if (ticked or prover.sums.collecting) and (proof := prover.review(records, now)):
+        # When a settled model starts to err, the next tick must first rule out a drift.
+        may_prove = ticked or state != CONVERGED
+        if may_prove and (proof := prover.look(records, now)):
             verdict.proved(proof, records)
+        prover.make_room()
         if verdict.state != state:
             self._announce(state)
 

@@ -32,7 +32,7 @@ class Frame:
         for row, cells in enumerate(zip(*others.values(), strict=True)):
             record = dict(zip(others, cells, strict=True))
             try:
-                door.fill_checked(record)
+                door.fill(record)
             except BadRecord as error:
                 raise BadRecord(f"row {row}: {error}") from None
             width = door.rows.width
@@ -40,7 +40,7 @@ class Frame:
             keys.append(door.rows.column_keys[:width].copy())
             values.append(door.rows.columns[0, :width].copy())
             if not names.keys() >= set(keys[-1].tolist()):
-                names.update(door.named(record))
+                names.update(door.names_by_key(record))
         self.features = Features(
             column_keys,
             numbers,

@@ -7,11 +7,14 @@ leading bits keep that order the same from one record to the next.
 
 import numpy as np
 
-from streamlearn.jit import Bytes, inner
+from streamlearn.jit import Bytes, inner, word
 
 FIELD_BITS = 0xFFFF << 47
 CATEGORY_BITS = (1 << 47) - 2
 IS_NUMBER = 1
+
+_KEY_BITS = (1 << 63) - 1
+_NAMED, _NUMBERED = 0x4BF29CE484222325, 0x1E3779B97F4A7C15
 
 
 @inner
@@ -24,9 +27,25 @@ def scramble(value: int) -> int:
 
 
 @inner
-def text_key(field_key: int, text: Bytes, start: int, stop: int) -> int:
-    """The key of the category, tag or word `text[start:stop]` (UTF-8) in a field."""
-    state = field_key
+def _hash(state: int, text: Bytes, start: int, stop: int) -> int:
     for at in range(start, stop):
         state = (state ^ text[at]) * 0x100000001B3  # FNV-1a
-    return (field_key & FIELD_BITS) | (scramble(state) & CATEGORY_BITS)
+    return scramble(state)
+
+
+@inner
+def text_field_key(name: Bytes, length: int) -> int:
+    """The key of the number in a field with this UTF-8 name."""
+    return _hash(word(_NAMED), name, word(0), length) & _KEY_BITS | IS_NUMBER
+
+
+@inner
+def numbered_field_key(number: int) -> int:
+    """The same for a field that a whole number names, such as an array's column."""
+    return scramble(number + _NUMBERED) & _KEY_BITS | IS_NUMBER
+
+
+@inner
+def text_key(field_key: int, text: Bytes, start: int, stop: int) -> int:
+    """The key of the category, tag or word `text[start:stop]` (UTF-8) in a field."""
+    return (field_key & FIELD_BITS) | (_hash(field_key, text, start, stop) & CATEGORY_BITS)

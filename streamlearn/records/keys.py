@@ -3,35 +3,40 @@
 A number's name is its field. A category, tag or word is named `field=value`.
 """
 
-import hashlib
 from collections.abc import Hashable
 from numbers import Integral
 
 import numpy as np
 
 from streamlearn.jit import Bytes, compiled
-from streamlearn.records.hash_kernel import IS_NUMBER, text_key
+from streamlearn.records.hash_kernel import numbered_field_key, text_field_key, text_key
+
+_NAMED, _NUMBERED, _CATEGORY = range(3)
 
 
 def number_key(field: Hashable) -> int:
     """The key of a field's number, from which the keys of its categories derive."""
-    if not isinstance(field, str):
-        field = f"\0{int(field) if isinstance(field, Integral) else field!r}"
-    digest = hashlib.blake2b(_utf8(field), digest_size=8).digest()
-    return int.from_bytes(digest) >> 1 | IS_NUMBER
+    if isinstance(field, Integral) and 0 <= int(field) < 2**63:
+        return _hash(_NUMBERED, int(field), "")
+    return _hash(_NAMED, 0, field if isinstance(field, str) else f"\0{field!r}")
 
 
 def category_key(field_key: int, value: str) -> int:
-    return compiled(_whole_text_key)(field_key, np.frombuffer(_utf8(value), np.uint8))
+    return _hash(_CATEGORY, field_key, value)
 
 
 def category_name(field: Hashable, value: str) -> str:
     return f"{field}={value}"
 
 
-def _whole_text_key(field_key: int, text: Bytes) -> int:
-    return text_key(field_key, text, 0, len(text))
+def _hash(kind: int, number: int, text: str) -> int:
+    utf8 = np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
+    return compiled(_hash_kernel)(kind, number, utf8)
 
 
-def _utf8(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")
+def _hash_kernel(kind: int, number: int, text: Bytes) -> int:
+    if kind == _NAMED:
+        return text_field_key(text, len(text))
+    if kind == _NUMBERED:
+        return numbered_field_key(number)
+    return text_key(number, text, 0, len(text))

@@ -15,6 +15,8 @@ class Rows(Struct):
     """The arrays of a `Features`, of whose columns the first `width` count."""
 
     width: int
+    steady: int
+    """Whether all rows have the same keys, which never change."""
     column_keys: Ints
     columns: StridedTable
     starts: Ints
@@ -39,6 +41,8 @@ class Record(Struct):
     given_keys: Ints
     given_values: Floats
     order: Ints
+    complete: int
+    """Whether the last row was a steady one with no gap, so that `order` fits the columns."""
 
     def make_room(self, features: int) -> None:
         if features >= len(self.keys):
@@ -52,6 +56,8 @@ class Record(Struct):
 @inner
 def load(record: Record, rows: Rows, row: int) -> bool:
     """Make a row the record at hand. False if one of its numbers is unusable."""
+    if record.complete and _load_like_the_last(record, rows, row):
+        return True
     keys, values, order = record.given_keys, record.given_values, record.order
     column_keys, columns = rows.column_keys, rows.columns
     size = 0
@@ -74,7 +80,18 @@ def load(record: Record, rows: Rows, row: int) -> bool:
     # Most streams repeat their fields in one order, so the last record's order usually serves.
     while not _take_in_order(record):
         _sort(order, keys, size)
+    record.complete = rows.steady and record.size == rows.width + 1
     return usable
+
+
+@inner
+def _load_like_the_last(record: Record, rows: Rows, row: int) -> bool:
+    values, order, columns = record.values, record.order, rows.columns
+    total = 0.0
+    for at in range(rows.width):
+        values[at + 1] = value = columns[np.uint64(row), np.uint64(order[at])]
+        total += abs(value)
+    return total <= MAX_MAGNITUDE  # not so after a NaN
 
 
 @inner
@@ -100,8 +117,15 @@ def _take_in_order(record: Record) -> bool:
 
 @inner
 def _sort(order: Ints, keys: Ints, size: int) -> None:
-    # Shell sort, because numba's own sorts allocate and take seconds to compile.
-    gap = 1
+    """numba's own sorts allocate, and take seconds to compile."""
+    if size <= 256:  # counting each key's rank is quadratic, but free of branches
+        for at in range(size):
+            key, rank = keys[at], 0
+            for other in range(size):
+                rank += keys[other] - (other < at) < key
+            order[rank] = at
+        return
+    gap = 1  # Shell sort
     while gap < size // 9:
         gap = 3 * gap + 1
     while gap:
@@ -114,10 +138,6 @@ def _sort(order: Ints, keys: Ints, size: int) -> None:
                 to -= gap
             order[to] = moving
         gap //= 3
-
-
-def load_first(record: Record, rows: Rows) -> bool:
-    return load(record, rows, 0)
 
 
 def fingerprint(record: Record) -> int:

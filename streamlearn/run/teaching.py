@@ -141,7 +141,7 @@ class OneByOne:
         served = asked.served
         if type(label) is int and isinstance(served, bool):  # asked before any label was known
             served = int(served)
-        room.monitor.learn_at(asked.x, label, 1.0, {}, served, asked.partition, asked.offset)
+        room.monitor.learn_served(asked.x, label, served, asked.partition, asked.offset)
         for rival, (x, answer) in zip(room.rivals, asked.rivals, strict=False):
             rival.learn(x, answer, label)
 

@@ -3,6 +3,9 @@
 import datetime
 import math
 import pickle
+from collections import Counter
+from decimal import Decimal
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -192,3 +195,19 @@ def test_debug_one_shows_each_contribution():
 def test_wrong_parameters_are_named(wrong):
     with pytest.raises(ValueError, match=next(iter(wrong))):
         Perceptron(**wrong)
+
+
+@pytest.mark.parametrize("field", ["plain", "größe", "\ud800", 7, -7, 2**70, ("a", 1), None])
+@pytest.mark.parametrize("number", [-1, -1.0, np.float32(2), np.int64(2), True, Decimal(2)])
+def test_a_record_means_the_same_whether_or_not_it_is_plain_numbers(field, number):
+    plain, mixed = Perceptron(), Perceptron()
+    plain.learn_one(Counter({field: number, "other": 1}), True)
+    mixed.learn_one(MappingProxyType({field: number, "other": 1, "gap": None}), True)
+    assert plain.weights == {field: number, "other": 1}
+    assert pickle.dumps(plain) == pickle.dumps(mixed)
+
+
+def test_a_record_may_be_very_wide():
+    model, x = Perceptron(), {f"x{at}": at + 1.0 for at in range(20_000)}
+    model.learn_one(x, True)
+    assert model.weights == x
