@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from streamlearn.broker.client import Offsets
 from streamlearn.group.backlog import Backlog
 from streamlearn.group.blend import ORIGIN
 from streamlearn.group.capacity import Capacity
@@ -79,6 +80,11 @@ def simulate(
 ) -> Outcome:
     start = Snapshot.unpack(origin(Session(recipe, Conduct(), []), {}, CAPACITY.room), "origin")
     snapshots, sizes = {ORIGIN: start}, []
+    ends = np.bincount(places, minlength=partitions).tolist()
+
+    def lag(offsets: Offsets) -> Offsets:
+        return {p: ends[p] - offset for p, offset in offsets.items() if p != ORIGIN}
+
     crews = []
     for owned in np.array_split(np.arange(partitions), workers):
         backlog = Backlog()
@@ -86,7 +92,7 @@ def simulate(
             if own := [values[row] for row in np.flatnonzero(places == number)]:
                 backlog.add([Messages(number, range(len(own)), own)])
         members = [Partition(p, 0, start, Conduct(), [], CAPACITY) for p in owned.tolist()]
-        crews.append((Team(members, snapshots), backlog))
+        crews.append((Team(members, snapshots, lag), backlog))
     while busy := [(team, backlog) for team, backlog in crews if backlog]:
         for team, backlog in busy:
             team.take(backlog.deal(team.stride, {}))

@@ -3,16 +3,17 @@
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 
+from streamlearn.group.balance import balancing_weights
 from streamlearn.group.blend import Blend, Standing, widened
 from streamlearn.group.capacity import Capacity
 from streamlearn.group.snapshot import Snapshot, finding_in, judged_fields, pack
-from streamlearn.group.totals import balancing_weights
 from streamlearn.learner.learner import Learner
-from streamlearn.learner.mixing import adopt
+from streamlearn.learner.mixing import adopt, steady_average
 from streamlearn.reading.labels import identity
 from streamlearn.records.batch import Label, Reject
 from streamlearn.run.options import Conduct
@@ -52,7 +53,8 @@ class Partition:
 
     def take(self, messages: Messages) -> None:
         records, labels = self.session.records, self.learner.model.labels
-        self.session.take(messages)
+        with steady_average(self.learner) if self.learner.label_weights else nullcontext():
+            self.session.take(messages)
         self.offset = messages.offsets[-1] + 1
         if self.session.records > records:
             self._known[self.number + 1] += self.session.records - records
@@ -75,9 +77,8 @@ class Partition:
 
     def balance(self, shares: dict[Label, float]) -> None:
         """Learn as if labels came in these shares."""
-        tally, labels = self.session.watch.tally, self.learner.labels.values
-        weights = self.learner.label_weights = balancing_weights(tally, labels, shares)
-        if len(weights) == 1 and tally.records >= ONE_SIDED_RECORDS:
+        weights = self.learner.label_weights = balancing_weights(self.standing(), shares)
+        if len(weights) == 1 and self.session.records >= ONE_SIDED_RECORDS:
             log.warning(
                 "Partition %d holds a single label, so its learner errs too seldom to learn, and "
                 "its accuracy says nothing. Key the records by something else than their label.",

@@ -3,6 +3,7 @@
 All go to the topic's first partition, so that every reader sees them in the same order.
 """
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
@@ -14,6 +15,8 @@ from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.group.blend import ORIGIN
 from streamlearn.group.snapshot import Snapshot
 from streamlearn.run.checkpoint import Unreadable
+
+log = logging.getLogger(__name__)
 
 CONFIG = {
     "cleanup.policy": "compact",
@@ -70,6 +73,7 @@ class StateReader:
         """Read all that was written before now, waiting for any open transaction to end."""
         self.check_same_topic(self._cluster.find_topic(self.name))
         end = self._cluster.offsets(self.name, 1, "end")[0]
+        log.debug("Reading the state in %s up to offset %d.", self.name, end)
         while self.offset < end:
             if self._stopping():
                 raise Interrupted

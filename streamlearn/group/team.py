@@ -1,11 +1,12 @@
 """The partitions of one worker, and when they mix. It knows no broker."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
+from streamlearn.broker.client import Offsets
+from streamlearn.group.balance import shares_of_whole
 from streamlearn.group.blend import Standing, blend
 from streamlearn.group.partition import Partition
 from streamlearn.group.snapshot import Snapshot
-from streamlearn.group.totals import label_shares, total_tally
 from streamlearn.stream import Messages
 
 SHORTEST_STRIDE, LONGEST_STRIDE = 50, 10_000
@@ -16,11 +17,20 @@ WEIGHTS_A_RECORD = 100
 
 
 class Team:
-    """`snapshots` has the latest of every partition, and is kept fresh by the caller."""
+    """`snapshots` has the latest of every partition, and is kept fresh by the caller.
 
-    def __init__(self, partitions: Iterable[Partition], snapshots: Mapping[int, Snapshot]) -> None:
+    `lag` tells how many messages the partitions have beyond given offsets.
+    """
+
+    def __init__(
+        self,
+        partitions: Iterable[Partition],
+        snapshots: Mapping[int, Snapshot],
+        lag: Callable[[Offsets], Offsets],
+    ) -> None:
         self.partitions = {partition.number: partition for partition in partitions}
-        self._snapshots = snapshots
+        self._snapshots, self._lag = snapshots, lag
+        self._deepest_backlog = 0
         self._unmixed = dict.fromkeys(self.partitions, 0)
         self.stride = SHORTEST_STRIDE
         """The messages of one partition between two mixes. Young models change fast."""
@@ -37,7 +47,9 @@ class Team:
         if not self.partitions:
             return
         standings = self.standings()
-        blended, shares = blend(standings), label_shares(*total_tally(standings))
+        lags = self._lag({standing.partition: standing.offset for standing in standings})
+        self._deepest_backlog = max(self._deepest_backlog, sum(lags.values()))
+        blended, shares = blend(standings), shares_of_whole(standings, lags, self._deepest_backlog)
         for partition in self.partitions.values():
             partition.adopt(blended)
             partition.balance(shares)

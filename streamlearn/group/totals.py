@@ -1,18 +1,21 @@
-"""The partitions' tallies as one, and how a partition's labels differ from the whole's."""
+"""The partitions' tallies as one."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from streamlearn.group.blend import Standing
-from streamlearn.monitor.tally_kernel import TRUTH, Tally
+from streamlearn.monitor.tally_kernel import Tally
 from streamlearn.reading.labels import identity
 from streamlearn.records.batch import NO_LABEL, Label
 
 SLACK_A_PARTITION = 25_000
 """Records by which busy partitions' clocks may differ, since they mix only now and then."""
-MOST_LIFT = 20.0
-SIGNIFICANT_DEVIATIONS = 4.0
+
+
+def clock_slack(standings: Sequence[Standing]) -> int:
+    """How far a partition's clock may trail before it counts as idle."""
+    return min(max(s.clock for s in standings) // 4, SLACK_A_PARTITION * len(standings))
 
 
 def total_tally(standings: Sequence[Standing]) -> tuple[Tally, list[Label]]:
@@ -24,7 +27,7 @@ def total_tally(standings: Sequence[Standing]) -> tuple[Tally, list[Label]]:
     places = {same: at for at, same in enumerate(spellings)}
     size, now = len(standings[0].tally.window), max(standing.clock for standing in standings)
     by_label = np.zeros((len(places) + 1, standings[0].tally.by_label.shape[1]), np.int64)
-    slack = min(now // 4, SLACK_A_PARTITION * len(standings))
+    slack = clock_slack(standings)
     outcomes, ages = [], []
     for standing in standings:
         tally, labels = standing.tally, standing.learner.labels.values
@@ -42,35 +45,3 @@ def total_tally(standings: Sequence[Standing]) -> tuple[Tally, list[Label]]:
     }
     total = Tally(**counts, window=np.concatenate(outcomes)[latest], by_label=by_label[:-1])
     return total, list(spellings.values())
-
-
-def label_shares(tally: Tally, labels: Sequence[Label]) -> dict[Label, float]:
-    """In the window."""
-    truth = tally.window[: tally.records, TRUTH]
-    counts = np.bincount(truth).tolist()
-    return {
-        label: count / len(truth) for label, count in zip(labels, counts, strict=False) if count
-    }
-
-
-def balancing_weights(
-    tally: Tally, labels: Sequence[Label], whole: dict[Label, float]
-) -> dict[Label, float]:
-    """Sample weights that give a partition's labels the shares that they have in the whole.
-
-    Without them each partition would learn its own base rates, whose average is not the whole's.
-    There are none unless the shares differ by more than chance explains.
-    """
-    own, count = label_shares(tally, labels), min(tally.records, len(tally.window))
-    wanted = {identity(label): share for label, share in whole.items()}
-    weights, skewed = {}, False
-    for label, share in own.items():
-        if target := wanted.get(identity(label)):
-            weights[label] = min(target / share, MOST_LIFT)
-            chance = 2 * target * (1 - target) / count
-            skewed |= (share - target) ** 2 > SIGNIFICANT_DEVIATIONS**2 * chance
-    if not skewed:
-        return {}
-    # No step may outweigh the textbook's, or one rare record would undo what was learned.
-    heaviest = max(weights.values())
-    return {label: weight / heaviest for label, weight in weights.items()}

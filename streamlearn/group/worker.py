@@ -41,7 +41,7 @@ class Worker:
     ) -> None:
         self._charter, self._state, self._membership = charter, charter.state, membership
         self._conduct, self._sinks, self._save_seconds = conduct, sinks, save_seconds
-        self._team = Team([], self._state.snapshots)
+        self._team = Team([], self._state.snapshots, self._membership.lag)
         self._save_due = self._listen_due = time.monotonic()
         slow = one_by_one(charter.recipe, conduct)
         self._most_at_once = min(conduct.every or 2**62, SMALL_CHUNK if slow else 2**62)
@@ -155,7 +155,7 @@ class Worker:
         else:
             self.save(commit=False)
         inherited = (rebalance.owned - self._team.partitions.keys()) & self._state.snapshots.keys()
-        self._team = Team([], self._state.snapshots)
+        self._team = Team([], self._state.snapshots, self._membership.lag)
         if not rebalance.owned:
             return
         if inherited:
@@ -170,7 +170,7 @@ class Worker:
             )
             for p, at in sorted(offsets.items())
         ]
-        self._team = Team(partitions, snapshots)
+        self._team = Team(partitions, snapshots, self._membership.lag)
         self._membership.read_from(offsets)
         log.info("Now learning from partitions %s.", ", ".join(map(str, self.owned)))
 

@@ -4,7 +4,8 @@ Everything is averaged and nothing is summed, the scalers' statistics included, 
 once however often it has been mixed. The scalers then agree, and so the weights are comparable.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -115,6 +116,24 @@ def adopt(learner: Learner, source: Learner, identity: Identity, most_labels: in
     learner.replace_rows(keys, np.hstack([table[:, :WEIGHTS], lanes.reshape(given.size, -1)]))
     if not bound_holds:
         learner.restart_margin_bound()
+
+
+@contextmanager
+def steady_average(learner: Learner) -> Iterator[None]:
+    """Keep the overall average's line in place while the scaler's means move under it.
+
+    Skewed labels pull the means aside, and that lane is too slow to follow by itself.
+    """
+    model = learner.model
+    keys, means = model.keys[: model.size].copy(), model.table[: model.size, MEAN].copy()
+    yield
+    _, before, after = np.intersect1d(keys, model.keys[: model.size], True, return_indices=True)
+    varied = model.table[after, SQUARES] > 0
+    before, after = before[varied], after[varied]
+    count, mean, squares = model.table[after][:, [COUNT, MEAN, SQUARES]].T
+    shift = (mean - means[before]) / np.sqrt(squares / count) * count / max(model.seen, 1)
+    intercepts = shift @ learner.lane(OVERALL)[after]
+    model.table[0, WEIGHTS + OVERALL :: LANES] -= intercepts / model.lag[OVERALL]
 
 
 def confine(learner: Learner, rows: int) -> None:

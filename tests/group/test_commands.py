@@ -1,0 +1,141 @@
+"""`consume --group` and `inspect --group`, as a user calls them."""
+
+import json
+import urllib.request
+
+import pytest
+
+from scripts.kafka_broker import free_ports
+from tests import kafka_support as kafka
+from tests.cli_support import noisy_records, on, refused, run, without, write_lines
+from tests.group.support import Group
+
+
+def test_a_group_learns_reports_and_hands_its_model_on(broker, client):
+    group = Group(broker, client, 3).fill(1000, partitions=[0, 2])
+    group.fill(records=[b"{bad", {"a": 1.0}], partitions=[2])
+    outputs = {name: kafka.unique() for name in ("predictions", "events", "dead-letter")}
+    options = [f"--{name}-topic {topic}" for name, topic in outputs.items()]
+    outcome = run(group.consume, "--until-end --every 500", *options)
+    summary = outcome.summary
+    assert (summary["records"], summary["rejected"], summary["unlabelled"]) == (2000, 1, 1)
+    assert [row["offset"] for row in summary["partitions"]] == [1000, 0, 1002]
+    assert summary["updates"] == sum(row["updates"] for row in summary["partitions"])
+    assert summary["rolling_accuracy"] > 0.85 and summary["window"] == 1000
+    assert [report["records"] // 500 for report in outcome.events("report")] == [1, 2, 3, 4]
+    proofs = [event for event in outcome.events("state") if event["state"] == "cycling"]
+    assert {event["partition"] for event in proofs} == {0, 2}
+    assert outcome.err.count("Fields read") == 1
+    written = {name: kafka.read_all(broker, topic) for name, topic in outputs.items()}
+    assert (len(written["predictions"]), len(written["dead-letter"])) == (2001, 1)
+    assert [json.loads(record.value) for record in written["events"]] == outcome.lines
+
+    shown = group.report("--save group.ckpt")
+    assert (
+        without(summary, "event", "note", "seconds", "owned", "partitions").items() <= shown.items()
+    )
+    assert shown["position"] is None and shown["weights"]["a"] > 0
+    assert run("inspect group.ckpt").lines == [shown]
+    records = noisy_records(500, seed=99)
+    served = run("predict group.ckpt", write_lines("new.jsonl", records)).lines
+    assert sum(s["prediction"] == r["label"] for s, r in zip(served, records, strict=True)) > 430
+    assert run("replay new.jsonl --init-from group.ckpt").summary["records"] == 500
+    assert "--init-from" in refused("replay new.jsonl --checkpoint group.ckpt")
+
+
+def test_a_group_of_one_partition_learns_what_a_lone_daemon_does_across_restarts(broker):
+    group = Group(broker, partitions=1)
+    for _ in range(2):
+        group.fill(700).to_the_end()
+    alone = run("consume", on(broker, group.name), "--until-end --checkpoint alone.ckpt").summary
+    ours, theirs = group.report(), run("inspect alone.ckpt").lines[0]
+    for field in ("weights", "intercept", "votes"):
+        assert ours[field] == theirs[field]
+    assert without(alone, "event", "note", "seconds").items() <= ours.items()
+
+
+def test_init_from_seeds_a_new_group_once(broker):
+    run("replay --hidden 8 --checkpoint seed.ckpt", write_lines("old.jsonl", noisy_records(2000)))
+    group = Group(broker).fill(records=[without(r, "label") for r in noisy_records(3)])
+    assert "Nothing was learned" in group.refuses("--init-from seed.ckpt")
+    assert group.report()["weights"] == run("inspect seed.ckpt").lines[0]["weights"]
+    assert "with --hidden 8" in group.refuses()
+    assert group.fill(50).to_the_end("--hidden 8")["records"] == 100
+    assert group.fill(50).to_the_end("--init-from seed.ckpt")["records"] == 200
+
+
+def test_start_latest_is_fixed_when_the_group_is_founded(broker):
+    group = Group(broker).fill()
+    assert "Nothing was learned" in group.refuses("--start latest")
+    assert group.fill(30).to_the_end("--start latest")["records"] == 60
+
+
+def test_workers_whose_options_conflict_are_refused_even_if_they_start_together(broker, start):
+    group = Group(broker).fill()
+    workers = [start(group.consume, f"--until-end --window {size}") for size in (50, 60)]
+    statuses = [worker.wait(kafka.PATIENCE_SECONDS) for worker in workers]
+    assert sorted(statuses) == [0, 1]
+    assert "Give the same options" in workers[statuses.index(1)].finish(1).err
+    assert group.report()["window"] == (50, 60)[statuses.index(0)]
+    assert group.snapshots(b"origin")[-1] == group.snapshots(b"origin")[0]
+    other = on(broker, kafka.create_topic(broker))
+    assert "learns from topic" in refused("consume", other, "--group", group.name)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--model own_models:bayes",
+        "--late-labels --id id",
+        "--compare logistic",
+        "--checkpoint a.ckpt",
+        "--fresh",
+        "--predictions a.jsonl",
+        "--rejects a.jsonl",
+    ],
+)
+def test_what_cannot_be_right_in_a_group_is_refused(option, dead_address):
+    command = f"consume --topic t --group g --bootstrap-server {dead_address}"
+    assert f"{option.split()[0]} cannot go with --group" in refused(command, option, status=2)
+
+
+def test_wrong_calls_and_missing_groups_get_a_clear_line(broker):
+    server = f"--bootstrap-server {broker.address}"
+    assert "--bootstrap-server" in refused("inspect --group g", status=2)
+    assert "cannot go with a checkpoint" in refused("inspect a.ckpt --save b.ckpt", status=2)
+    assert "topic's name" in refused("inspect --group a/b", server, status=2)
+    assert "no state of group nobody" in refused("inspect --group nobody", server)
+    assert "streamlearn-nobody-state" not in kafka.topic_names(broker)
+    group = Group(broker)
+    assert "holds the group's state" in group.refuses("--events-topic", group.state_topic, status=2)
+    assert "--window 50000" in group.refuses("--window 50000")
+    assert "--hidden 20000" in group.refuses("--hidden 20000")
+
+
+def test_the_state_topics_message_size_sets_the_feature_limit(broker, client):
+    records = [{"words": f"w{n} v{n}", "label": n % 2} for n in range(24_000)]
+    features = []
+    for size in (250_000, 3_000_000):
+        group = Group(broker, client, 1).fill(records=records)
+        config = {"cleanup.policy": "compact", "max.message.bytes": str(size)}
+        kafka.create_topic(broker, config=config, name=group.state_topic)
+        assert group.to_the_end("--text words")["records"] == len(records)
+        features.append(len(group.report()["weights"]))
+    assert 1800 < features[0] < 2400 and features[1] > 20_000
+
+
+def test_a_workers_metrics_are_the_groups(broker, start):
+    group = Group(broker).fill()
+    group.to_the_end()
+    (port,) = free_ports(1)
+    worker = start(group.fill().consume, "--metrics-port", port)
+    worker.until_it_says("Now learning")
+
+    def scraped():
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as page:
+            return set(page.read().decode().splitlines())
+
+    wanted = {"streamlearn_records_total 800.0", "streamlearn_lag_messages 0.0"}
+    kafka.wait_until(lambda: wanted <= scraped(), 0.1)
+    assert worker.stop().summary["owned"] == [0, 1]
+    assert group.report()["records"] == 800
