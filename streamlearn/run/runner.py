@@ -7,7 +7,6 @@ from contextlib import closing
 from pathlib import Path
 
 from streamlearn.errors import StreamlearnError
-from streamlearn.monitor.verdict import CONVERGED, CYCLING
 from streamlearn.reading.decoder import Chunk
 from streamlearn.run import checkpoint
 from streamlearn.run.checkpoint import CheckpointFile
@@ -181,6 +180,5 @@ class Runner:
         session, conduct = self._session, self._session.conduct
         if conduct.epochs is None:
             return False
-        session.end_pass()
-        settled = session.watch.verdict.state in (CONVERGED, CYCLING)
+        settled = session.end_pass()
         return session.watch.passes < conduct.epochs and (conduct.keep_going or not settled)

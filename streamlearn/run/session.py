@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 
-from streamlearn.errors import quoted
+from streamlearn.errors import StreamlearnError, quoted
 from streamlearn.monitor.classifier import Monitor
+from streamlearn.monitor.verdict import CONVERGED, CYCLING
 from streamlearn.reading.decoder import Chunk, Decoder
 from streamlearn.reading.origins import reject_at
 from streamlearn.records.batch import Batch, Reject
@@ -58,6 +59,7 @@ class Session:
         """Good records that this process has taken, labelled or not."""
         self._repeated: int = resumed.get("repeated", 0)
         """The records of a file that an earlier pass has read, and whose rejects it has named."""
+        self._pass_ended: bool = resumed.get("pass_ended", False)
         self._said_hashing = self._said_no_id = False
         self._late_labels = None
         if recipe.late_labels:
@@ -87,6 +89,7 @@ class Session:
             "watch": self.watch.state(),
             "rejected": self.rejects.count,
             "repeated": self._repeated,
+            "pass_ended": self._pass_ended,
             "late_labels": self._late_labels and self._late_labels.state(),
             "report": report,
         }
@@ -115,15 +118,27 @@ class Session:
         for _ in heapq.merge(*steps) if self._late_labels else chain.from_iterable(steps):
             pass
 
-    def end_pass(self) -> None:
-        """Close a pass over the file, unless the one that a checkpoint resumed was complete."""
-        verdict = self.watch.verdict
-        if self.records > verdict.pass_began[0]:
-            updates = self.watch.tally.updates - verdict.pass_began[1]
-            self.watch.end_pass()
+    def end_pass(self) -> bool:
+        """Close a pass over the file, and tell if its verdict is final.
+
+        What is added to the file after a pass has ended is no pass, and leaves the verdict open.
+        """
+        watch = self.watch
+        records, updates = watch.verdict.pass_began
+        if self._pass_ended and self.records > records:
+            return False
+        if not self._pass_ended:
+            if self.records == records and watch.passes:
+                raise StreamlearnError(
+                    "A further pass found no labelled record, so the file has changed. "
+                    "Put it back, or start over with --fresh."
+                )
+            self._pass_ended = True
+            watch.end_pass()
             self._emit_findings()
-            epoch = {"event": "epoch", "epoch": self.watch.passes, "epoch_updates": updates}
-            self.emit(epoch | self.report())
+            counts = {"epoch": watch.passes, "epoch_updates": watch.tally.updates - updates}
+            self.emit({"event": "epoch"} | counts | self.report())
+        return watch.verdict.state in (CONVERGED, CYCLING)
 
     def why_nothing(self) -> str:
         if self.rows and self.rejects.count >= self.rows and self.recipe.model:
@@ -133,7 +148,8 @@ class Session:
     def repeat_input(self, records: int) -> None:
         """Another pass begins, over a file of this many records."""
         self._heed(self.decoder.end_pass())
-        self._repeated = records
+        self._repeated, self._pass_ended = records, False
+        self.watch.verdict.pass_began = [self.records, self.watch.tally.updates]
 
     def _heed(self, batch: Batch) -> None:
         for notice in batch.notices:

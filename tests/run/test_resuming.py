@@ -136,6 +136,21 @@ def test_more_epochs_can_follow_and_later_bad_records_are_still_named():
     assert run(REPLAY).summary["rejected"] == 2
 
 
+def test_records_added_after_the_last_pass_do_not_count_as_a_clean_one():
+    write_lines("data.jsonl", noisy_records(300))
+    assert run(REPLAY, "--epochs 9").summary["state"] == "cycling"
+    append([{"a": 9, "b": 30, "label": "yes"}])
+    outcome = run(REPLAY, "--epochs 9")
+    assert outcome.summary["state"] == "cycling"
+    assert [event["epoch_updates"] > 0 for event in outcome.events("epoch")] == [True]
+
+
+def test_a_file_that_is_emptied_between_passes_is_an_error(monkeypatch):
+    write_lines("data.jsonl", noisy_records(30))
+    monkeypatch.setattr(files.FileSource, "close", lambda _: write_lines("data.jsonl", []))
+    assert "has changed" in refused(REPLAY, "--epochs 3 --keep-going")
+
+
 def flipped(data, at):
     return data[:at] + bytes([data[at] ^ 2]) + data[at + 1 :]
 
