@@ -1,6 +1,6 @@
 """Run the classic perceptron experiments, and print them as a page of the docs.
 
-python -m scripts.experiments > docs/experiments.md
+python -m scripts.experiments
 """
 
 from collections.abc import Iterator
