@@ -16,7 +16,8 @@ HELD_BYTES = 64 * 1024 * 1024
 """For all partitions together. One that runs ahead by more than its share is paused."""
 FRESH_SECONDS = 2.5
 _OBJECT_BYTES = 200
-_LEAST_STEP = 20
+_LEAST_STEP = 100
+"""Messages of one partition in one read: smaller chunks would be slow to decode."""
 
 
 class _Message(NamedTuple):
