@@ -138,10 +138,12 @@ def _consume_in_group(
         worker = Worker(charter, job.own(membership), conduct, sinks, options["checkpoint_seconds"])
         sinks.append(wiring.screen(job, f"{topic}, group {group}", worker.weights, None))
         log.info(
-            "Joining group %s after %s records. Its model is in topic %s.",
+            "Joining group %s after %s records. Its model is in topic %s, with room for %s "
+            "features before they are hashed.",
             group,
             f"{worker.records:,}",
             state_topic,
+            f"{charter.feature_limit:,}",
         )
         serve(worker, conduct, sinks, job.stopping)
 

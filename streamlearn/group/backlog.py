@@ -5,76 +5,81 @@ follow one partition after the other.
 """
 
 import math
-from collections import deque
+from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field
 
 from streamlearn.broker.client import Offsets
 from streamlearn.stream import Messages
 
-MOST_MESSAGES = 200_000
-MOST_BYTES = 64 * 1024 * 1024
+MOST_MESSAGES = 100_000
+MOST_BYTES = 32 * 1024 * 1024
 _NEGLIGIBLE = 100
 """So few unfetched offsets may be transaction markers, for which it would be futile to wait."""
+
+
+@dataclass
+class _Queue:
+    offsets: list[int] = field(default_factory=list)
+    values: list[bytes | None] = field(default_factory=list)
+    keys: list[bytes | None] = field(default_factory=list)
+
+    def take(self, partition: int, count: int) -> Messages:
+        keys = self.keys[:count] or None
+        taken = Messages(partition, self.offsets[:count], self.values[:count], keys)
+        del self.offsets[:count], self.values[:count], self.keys[:count]
+        return taken
 
 
 class Backlog:
     """`unfetched` says how many more messages each partition has at the broker."""
 
     def __init__(self) -> None:
-        self._queues: dict[int, deque[Messages]] = {}
-        self._counts: dict[int, int] = {}
+        self._queues: defaultdict[int, _Queue] = defaultdict(_Queue)
         self._message_bytes = 0.0
 
     def __bool__(self) -> bool:
-        return bool(self._counts)
+        return bool(self._queues)
 
     @property
     def partitions(self) -> Collection[int]:
-        return self._counts.keys()
+        return self._queues.keys()
 
     def add(self, chunks: Iterable[Messages]) -> None:
         for chunk in chunks:
-            self._queues.setdefault(chunk.partition, deque()).append(chunk)
-            self._counts[chunk.partition] = self._counts.get(chunk.partition, 0) + len(chunk.values)
+            queue = self._queues[chunk.partition]
+            queue.offsets += chunk.offsets
+            queue.values += chunk.values
+            queue.keys += chunk.keys or ()
             sample = chunk.values[::16]
             size = sum(map(len, filter(None, sample))) / len(sample)
             self._message_bytes = max(size, (self._message_bytes + size) / 2)
 
     def lacks(self, stride: int, unfetched: Offsets) -> bool:
         """Whether to fetch more before dealing."""
-        held = sum(self._counts.values())
-        if held >= MOST_MESSAGES or held * self._message_bytes >= MOST_BYTES:
+        held = self._held()
+        total = sum(held.values())
+        if total >= MOST_MESSAGES or total * self._message_bytes >= MOST_BYTES:
             return False
         return any(
-            self._counts.get(partition, 0) < quota and unfetched.get(partition, 0) > _NEGLIGIBLE
+            held.get(partition, 0) < quota and unfetched.get(partition, 0) > _NEGLIGIBLE
             for partition, quota in self._quotas(stride, unfetched).items()
         )
 
     def deal(self, stride: int, unfetched: Offsets) -> list[Messages]:
         """`stride` messages of the partition that is furthest behind; of others, in proportion."""
-        dealt = []
-        for partition, quota in self._quotas(stride, unfetched).items():
-            while quota and partition in self._counts:
-                queue = self._queues[partition]
-                chunk = queue.popleft()
-                if len(chunk.values) > quota:
-                    queue.appendleft(_part(chunk, slice(quota, None)))
-                    chunk = _part(chunk, slice(quota))
-                dealt.append(chunk)
-                quota -= len(chunk.values)
-                self._counts[partition] -= len(chunk.values)
-                if not queue:
-                    del self._counts[partition]
+        quotas = self._quotas(stride, unfetched)
+        dealt = [queue.take(p, quotas[p]) for p, queue in self._queues.items()]
+        for partition, held in self._held().items():
+            if not held:
+                del self._queues[partition]
         return dealt
 
+    def _held(self) -> dict[int, int]:
+        return {partition: len(queue.values) for partition, queue in self._queues.items()}
+
     def _quotas(self, stride: int, unfetched: Offsets) -> dict[int, int]:
-        partitions = sorted(unfetched.keys() | self._counts.keys())
-        behind = {p: unfetched.get(p, 0) + self._counts.get(p, 0) for p in partitions}
+        held = self._held()
+        behind = {p: unfetched.get(p, 0) + held.get(p, 0) for p in unfetched.keys() | held.keys()}
         furthest = max([stride, *behind.values()])
         return {p: math.ceil(stride * count / furthest) for p, count in behind.items()}
-
-
-def _part(chunk: Messages, rows: slice) -> Messages:
-    keys = chunk.keys and chunk.keys[rows]
-    return replace(chunk, offsets=chunk.offsets[rows], values=chunk.values[rows], keys=keys)

@@ -52,6 +52,11 @@ class Charter:
             """The topic, and where its partitions begin."""
             on_failure.pop_all()
 
+    @property
+    def feature_limit(self) -> int:
+        model = self.state.snapshots[ORIGIN].standing.learner.model
+        return model.limit - 1 - model.hidden
+
     def read_state(self) -> None:
         """Raises unless every snapshot that should exist does."""
         committed = self._committed()  # first, since a commit follows its snapshot

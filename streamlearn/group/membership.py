@@ -26,7 +26,7 @@ def _in_a_group() -> Iterator[None]:
 
 
 class Membership:
-    """`origin` says where the group's partitions begin. The group is joined at the first fetch."""
+    """`origin` says where the group's partitions begin."""
 
     def __init__(
         self,

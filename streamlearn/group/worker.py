@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 
 from streamlearn.broker.client import Offsets, Rebalance, Unreachable
 from streamlearn.broker.source import SMALL_CHUNK
@@ -76,11 +77,7 @@ class Worker:
         if rebalance := membership.fetch(stride):
             self._rebalance(rebalance)
             return
-        chunks = membership.deal(stride)
-        strode = team.take(chunks)
-        self.rows += sum(len(chunk.values) for chunk in chunks)
-        for number, offset in membership.drained().items():
-            team.partitions[number].offset = offset
+        strode = self._learn(stride)
         sharing = len(team.partitions) < membership.partitions
         now = time.monotonic()
         if strode or now >= self._save_due or membership.finished:
@@ -108,8 +105,10 @@ class Worker:
             for sink in self._sinks:
                 sink.flush()
             self._state.publish({partition.number: partition.pack() for partition in unsaved})
-            if commit:
-                self._membership.commit({p.number: p.offset for p in unsaved})
+        # Also those that have not moved: a commit can fail, and none is made in a rebalance.
+        covered = own.keys() & {*self._state.snapshots, *(p.number for p in unsaved)}
+        if commit and covered:
+            self._membership.commit({p: own[p].offset for p in covered})
         self.saved_at = time.time()
         self._save_due = began + max(self._save_seconds, 5 * (time.monotonic() - began))
 
@@ -135,6 +134,19 @@ class Worker:
         for session in sessions:
             for notice in session.decoder.finish():
                 log.info("%s", notice)
+
+    def _learn(self, stride: int) -> bool:
+        """Whether it is time to mix.
+
+        The messages must not be a local of `step`: when a poll times out, kafka-python keeps its
+        callers' frames in a cycle, until the next garbage collection.
+        """
+        chunks = self._membership.deal(stride)
+        strode = self._team.take(chunks)
+        self.rows += sum(len(chunk.values) for chunk in chunks)
+        for number, offset in self._membership.drained().items():
+            self._team.partitions[number].offset = offset
+        return strode
 
     def _saved_to_the_ends(self) -> bool:
         ends = self._membership.ends
@@ -164,11 +176,9 @@ class Worker:
         offsets = self._saved_offsets(rebalance.owned)
         self._patiently(lambda: self._membership.check(offsets))
         snapshots, capacity = self._state.snapshots, Capacity(self._state.room)
+        restore = partial(Partition, conduct=self._conduct, sinks=self._sinks, capacity=capacity)
         partitions = [
-            Partition(
-                p, at, snapshots.get(p, snapshots[ORIGIN]), self._conduct, self._sinks, capacity
-            )
-            for p, at in sorted(offsets.items())
+            restore(p, offsets[p], snapshots.get(p, snapshots[ORIGIN])) for p in sorted(offsets)
         ]
         self._team = Team(partitions, snapshots, self._membership.lag)
         self._membership.read_from(offsets)

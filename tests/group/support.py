@@ -1,8 +1,12 @@
 """A topic with a group of the same name."""
 
 import re
+from contextlib import closing
 from dataclasses import dataclass
 
+from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.settings import Connection
+from streamlearn.group.state_topic import StateReader
 from tests import kafka_support as kafka
 from tests.cli_support import encoded, noisy_records, on, refused, run
 
@@ -47,6 +51,12 @@ class Group:
 
     def overwrite(self, key, value):
         kafka.produce(self.broker, self.state_topic, [value], keys=[key])
+
+
+def state_reader(stack, group):
+    """A restore that has begun, and goes on with `catch_up`."""
+    cluster = stack.enter_context(Cluster(Connection(group.broker.address, group.client)))
+    return stack.enter_context(closing(StateReader(cluster, group.state_topic, lambda: False)))
 
 
 def assignments(worker):

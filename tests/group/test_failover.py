@@ -5,10 +5,12 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
+from streamlearn.group.blend import ORIGIN
 from tests import kafka_support as kafka
 from tests.cli_support import encoded, noisy_records
-from tests.group.support import Group, assignments, share_all
+from tests.group.support import Group, assignments, share_all, state_reader
 
 PARTITIONS = 4
 
@@ -107,8 +109,14 @@ def test_every_record_counts_once_and_is_predicted_whatever_befalls_the_workers(
     def leave(scene):
         scene.workers.pop(0).stop()
 
-    def restart_broker(*_):
-        broker.restart()
+    def restart_broker(scenes, _):
+        """Also in the middle of a restore."""
+        with ExitStack() as stack:
+            readers = [state_reader(stack, scene.group) for scene in scenes]
+            broker.restart()
+            for reader in readers:
+                reader.catch_up()
+                assert reader.snapshots.keys() == {ORIGIN, *range(PARTITIONS)}
 
     acts = each(join_and_stay_put), each(kill_one_and_freeze_another), each(leave)
     play(broker, clients, start, *acts, restart_broker, each(Scene.settle))

@@ -1,11 +1,14 @@
 """State that is lost, damaged or oddly placed never yields a blank model, nor a hang."""
 
+from contextlib import ExitStack
+
 import pytest
 from kafka.admin import ConfigResource
 
+from streamlearn.group.state_topic import CannotGoOn
 from tests import kafka_support as kafka
 from tests.cli_support import run
-from tests.group.support import Group
+from tests.group.support import Group, state_reader
 
 
 @pytest.fixture
@@ -25,7 +28,7 @@ def test_a_deleted_state_topic_is_refused_also_when_it_is_back(broker, group):
     assert kafka.read_all(broker, group.state_topic) == []
 
 
-def test_a_state_topic_that_retention_emptied_is_refused(broker, group):
+def test_a_state_topic_that_retention_empties_is_refused_also_during_a_restore(broker, group):
     def set_policy(policy):
         with kafka.admin(broker) as admin:
             changed = {"cleanup.policy": policy}
@@ -33,7 +36,11 @@ def test_a_state_topic_that_retention_emptied_is_refused(broker, group):
 
     set_policy("compact,delete")
     assert "Set cleanup.policy=compact" in group.refuses()
-    kafka.delete_records(broker, group.state_topic, len(kafka.read_all(broker, group.state_topic)))
+    with ExitStack() as stack:
+        restoring = state_reader(stack, group)
+        kafka.delete_records(broker, group.state_topic, -1)
+        with pytest.raises(CannotGoOn, match="Cannot read the group's state"):
+            restoring.catch_up()
     set_policy("compact")
     assert "lost its first messages" in group.refuses()
 
@@ -74,7 +81,6 @@ def test_newer_state_behind_an_open_transaction_is_awaited_and_loaded(broker, cl
     writer.begin_transaction()
     writer.send(group.state_topic, b"never committed", b"1", partition=0).get(30)
     group.overwrite(b"0", newest)
-    before = kafka.committed(broker, group.name)
 
     stopped, patient = (start(group.consume, "--until-end --log-level debug") for _ in range(2))
     for worker in (stopped, patient):
@@ -85,7 +91,18 @@ def test_newer_state_behind_an_open_transaction_is_awaited_and_loaded(broker, cl
     outcome = patient.finish()
     assert f"after {group.count} records" in outcome.err
     assert len(group.snapshots(b"0")) == 4
-    assert kafka.committed(broker, group.name) == before
+
+
+def test_the_end_is_reached_when_a_partition_ends_in_a_marker(broker, client):
+    group = Group(broker, client).fill()
+    writer = kafka.producer(broker, transactional_id=kafka.unique())
+    writer.init_transactions()
+    writer.begin_transaction()
+    writer.send(group.name, b'{"a": 1, "label": "yes"}', partition=1).get(30)
+    writer.abort_transaction()
+    writer.close()
+    kafka.wait_until(lambda: group.to_the_end()["partitions"][1]["offset"] == 202)
+    assert group.report()["records"] == 400
 
 
 def test_partitions_that_are_added_later_are_learned_from_their_start(broker, group):
