@@ -62,10 +62,13 @@ def consume(job: Job, topic: str, **options: Any) -> None:
       streamlearn consume --topic churn --bootstrap-server localhost:9092 --label Churn
     """
     from streamlearn.broker.settings import check_topic_name
+    from streamlearn.monitor.watch import warm_up
 
     check_topic_name(topic)
     connection = shared.connection(options)
     conduct = settings(Conduct, options, live=not options["until_end"])
+    if conduct.live:
+        warm_up()
     run = _consume_alone if options["group"] is None else _consume_in_group
     run(job, connection, topic, conduct, options)
 

@@ -109,7 +109,7 @@ learning = together(
         multiple=True,
     ),
     option("--window", "N", "Records that rolling figures cover.", type=COUNT, default=WINDOW),
-    option("--every", "N", "Records between reports; by default 1,000 at first.", type=COUNT),
+    option("--every", "N", "Records between reports; by default 100 at first.", type=COUNT),
     predictions,
     bad_records,
     option("--checkpoint", "PATH", "Save there, and resume from there.", type=FILE),

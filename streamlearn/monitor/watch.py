@@ -1,14 +1,16 @@
 """Joins the tally, the prover, the drift detector and the verdict, and turns them into events."""
 
+import importlib
 from collections import deque
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from streamlearn.jit import Kernel, grown
+from streamlearn.jit import Kernel, compiled, grown
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.lesson import Lesson
+from streamlearn.learner.rule_kernel import step_rows
 from streamlearn.monitor.drift import DriftDetector
 from streamlearn.monitor.figures import figures
 from streamlearn.monitor.prover import Proof, Prover
@@ -28,6 +30,13 @@ from streamlearn.records.labels import Labels
 KEPT_EVENTS = 1000
 GRACE = 5000
 """Records in which a proof must be found again, after the error rate has fallen sharply."""
+
+
+def warm_up() -> None:
+    """Load now what would otherwise delay a live stream's first records, and its first proof."""
+    compiled(step_rows)
+    compiled(count_rows)
+    importlib.import_module("scipy.optimize")
 
 
 class Watch:

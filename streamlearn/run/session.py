@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 
 
 def next_report(records: int, every: int | None) -> int:
-    """By default every 1,000 records, growing tenfold with the run, up to 100,000."""
-    every = every or min(max(10 ** (len(str(records)) - 2), 1000), 100_000)
+    """By default every 100 records, growing tenfold with the run, up to 100,000."""
+    every = every or min(max(10 ** (len(str(records)) - 2), 100), 100_000)
     return int((records // every + 1) * every)
 
 
