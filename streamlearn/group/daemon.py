@@ -12,7 +12,7 @@ from streamlearn.run.runner import LIVE_REPORT_SECONDS, Pulse, summary
 from streamlearn.run.session import next_report
 from streamlearn.stream import Json, Sink
 
-_SPEAKERS = ("streamlearn.run.session", "streamlearn.group.partition", "streamlearn.run.rejects")
+_SPEAKERS = ("streamlearn.run.session", "streamlearn.run.rejects")
 
 
 def serve(

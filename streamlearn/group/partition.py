@@ -49,11 +49,13 @@ class Partition:
         self._clock: int = snapshot.place["clock"]
         self._left_out = judged_fields(snapshot.state["decoder"])
         self._finding: Json | None = None
+        self.one_sided = self._warned = False
         capacity.confine(self.learner)
 
     def take(self, messages: Messages) -> None:
         records, labels = self.session.records, self.learner.model.labels
-        with steady_average(self.learner) if self.learner.label_weights else nullcontext():
+        balanced = len(self.learner.label_weights) > 1
+        with steady_average(self.learner) if balanced else nullcontext():
             self.session.take(messages)
         self.offset = messages.offsets[-1] + 1
         if self.session.records > records:
@@ -78,10 +80,12 @@ class Partition:
     def balance(self, shares: dict[Label, float]) -> None:
         """Learn as if labels came in these shares."""
         weights = self.learner.label_weights = balancing_weights(self.standing(), shares)
-        if len(weights) == 1 and self.session.records >= ONE_SIDED_RECORDS:
+        self.one_sided = len(weights) == 1
+        if self.one_sided and self.session.records >= ONE_SIDED_RECORDS and not self._warned:
+            self._warned = True
             log.warning(
-                "Partition %d holds a single label, so its learner errs too seldom to learn, and "
-                "its accuracy says nothing. Key the records by something else than their label.",
+                "Partition %d holds a single label, so it learns slowly and its accuracy says "
+                "nothing. If you can, key the records by something other than their label.",
                 self.number,
             )
 

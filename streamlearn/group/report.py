@@ -4,6 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Sequence
 
+from streamlearn.group.balance import balancing_weights, shares_of_whole
 from streamlearn.group.blend import ORIGIN, Standing, blend, left_out
 from streamlearn.group.snapshot import Snapshot
 from streamlearn.group.totals import total_tally
@@ -41,7 +42,10 @@ def group_learner(standings: Sequence[Standing]) -> Learner:
     if model.average and sum(standing.tally.records > 0 for standing in standings) > 1:
         # Quick lanes win within a partition by following its peculiarities, which the whole lacks.
         drifting = model.errors[LONG] < CLEARLY_FEWER_ERRORS * model.errors[OVERALL]
-        model.leader = LONG if drifting else OVERALL
+        # Where a partition has one label, errors only tell how quickly a lane gives in to it.
+        whole = shares_of_whole(standings, {}, sum(s.tally.records for s in standings))
+        one_sided = any(len(balancing_weights(standing, whole)) == 1 for standing in standings)
+        model.leader = LONG if drifting and not one_sided else OVERALL
     return learner
 
 

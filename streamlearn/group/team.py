@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from streamlearn.broker.client import Offsets
 from streamlearn.group.balance import shares_of_whole
-from streamlearn.group.blend import Standing, blend
+from streamlearn.group.blend import ORIGIN, Standing, blend
 from streamlearn.group.partition import Partition
 from streamlearn.group.snapshot import Snapshot
 from streamlearn.stream import Messages
@@ -56,7 +56,10 @@ class Team:
         self._unmixed = dict.fromkeys(self.partitions, 0)
         model = blended.learner.model
         affordable = model.size * model.table.shape[1] // WEIGHTS_A_RECORD
-        wanted = max(SHORTEST_STRIDE, model.seen // STRIDES_AN_AGE, affordable)
+        # A partition with one label learns only just after a mix, which is cheap in memory alone.
+        alone = self._snapshots.keys() <= {ORIGIN, *self.partitions}
+        hurried = alone and any(partition.one_sided for partition in self.partitions.values())
+        wanted = max(SHORTEST_STRIDE, affordable, 0 if hurried else model.seen // STRIDES_AN_AGE)
         self.stride = min(wanted, LONGEST_STRIDE)
 
     def standings(self) -> list[Standing]:

@@ -39,6 +39,20 @@ def test_four_partitions_learn_about_as_well_as_one(steady, workers, skew):
         assert group["report"]["accuracy"] > alone["report"]["accuracy"] - 0.005
 
 
+def test_partitions_of_one_label_each_are_named_once_and_still_learn(steady, caplog):
+    learned, held_out, alone = steady
+    group = simulate(Recipe(), learned, keyed(labels_of(learned, "label"), 4, 1), 4, 1).checkpoint
+    assert caplog.text.count("holds a single label") == 4
+    assert held_out_accuracy(group, held_out) > held_out_accuracy(alone, held_out) - 0.02
+
+
+def test_a_saved_model_follows_a_change_of_concept():
+    old, new = generated(30_000, features=5), generated(30_000, seed=1, features=5)
+    learned = old + new[:24_000]
+    group = simulate(Recipe(), learned, np.arange(len(learned)) % 4, 4, 2).checkpoint
+    assert held_out_accuracy(group, new[24_000:]) > 0.87
+
+
 def team_of(count, recipe=None, room=1_000_000):
     start = Snapshot.unpack(origin(Session(recipe or Recipe(), Conduct(), []), {}, room), "origin")
     partitions = [Partition(p, 0, start, Conduct(), [], Capacity(room)) for p in range(count)]
