@@ -6,10 +6,6 @@ import numpy as np
 from scipy.optimize import linprog
 
 from streamlearn import Monitor, Perceptron
-from streamlearn.learner.lesson import Lesson
-from streamlearn.monitor.tally_kernel import Positions
-from streamlearn.records.batch import NO_PARTITION
-from streamlearn.records.frames import Frame
 
 XOR = [({"a": a, "b": b}, a != b) for a in (0, 1) for b in (0, 1)]
 
@@ -56,10 +52,7 @@ def watch(model, stream):
 def watch_array(model, X, y):
     """The same for streams too long to take as dicts."""
     monitor = Monitor(model)
-    lesson = Lesson(model.learner, Frame(X).features, y.astype(np.int64), [False, True])
-    positions = Positions(partition=NO_PARTITION, offsets=np.arange(len(y)) + 1)
-    monitor.watch.teach(lesson, positions, 0, len(y))
-    lesson.finish()
+    monitor.learn_many(X, y)
     return monitor, monitor.pop_events()
 
 

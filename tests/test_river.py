@@ -33,6 +33,7 @@ def test_rivers_checks_pass_with_no_skips(make):
 
 
 @each_model
+@pytest.mark.filterwarnings("ignore:Behind a step that learns")
 def test_it_works_inside_rivers_wrappers(make):
     assert accuracy(datasets.Phishing(), StandardScaler() | make()) > 0.8
     bag = ensemble.BaggingClassifier(StandardScaler() | make(), n_models=3, seed=0)

@@ -2,21 +2,22 @@
 
 from collections.abc import Hashable, Iterator
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from river import base
 
-from streamlearn.errors import BadRecord, WrongCall, quoted
+from streamlearn.errors import BadRecord, WrongCall
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.lesson import Lesson
+from streamlearn.learner.rule_kernel import Outcomes
 from streamlearn.learner.table_kernel import RAW
 from streamlearn.limits import MAX_FEATURES
 from streamlearn.records.batch import NO_LABEL
-from streamlearn.records.frames import Frame, label_codes
+from streamlearn.records.frames import Frame
+from streamlearn.records.labels import sample_weight
 
 MAX_HIDDEN = 100_000
-MAX_SAMPLE_WEIGHT = 1e30
 
 
 class Perceptron(base.Classifier):
@@ -107,15 +108,12 @@ class Perceptron(base.Classifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn a table's rows in order, as `learn_one` would. A bad one changes nothing."""
-        frame, (labels, label_values) = Frame(X), label_codes(y)
-        if len(labels) != len(frame.features):
-            raise BadRecord(f"X has {len(frame.features)} rows but y has {len(labels)} labels")
-        known = self.learner.labels
-        known.check({label for label in label_values if label not in known.places})
-        weights = None if w is None else _sample_weights(w, len(labels))
+        frame, known = Frame(X), self.learner.labels
+        labels, label_values, weights = frame.labelled(y, w, known)
         # Undoing is cheaper than a pass to check the numbers, unless the model is the larger.
         before = None
-        if frame.features.columns.size > 4 * self.learner.model.table.size:
+        brings_labels = not known.places.keys() >= set(label_values)  # which may not fit
+        if brings_labels or frame.features.columns.size > 4 * self.learner.model.table.size:
             before = self.learner.state()
         else:
             frame.check_numbers()
@@ -131,22 +129,31 @@ class Perceptron(base.Classifier):
             lesson.finish()
 
     def predict_many(self, X: Any) -> Any:
-        frame = Frame(X)
-        frame.check_numbers()
-        lesson = Lesson(self.learner, frame.features)
-        lesson.advance(0, len(frame.features))
+        frame, outcomes = self._predicted(X, with_probabilities=False)
         labels = np.fromiter([*self.learner.labels.values, None], object)
-        return frame.series(labels[lesson.outcomes.served].tolist())
+        return frame.series(labels[outcomes.served])
 
     def predict_proba_many(self, X: Any) -> Any:
         """One column a label, in the order of `labels`."""
+        frame, outcomes = self._predicted(X, with_probabilities=True)
+        known = [self.learner.labels.places[label] for label in self.labels]
+        probabilities = outcomes.probabilities[:, known]
+        return frame.table(self.labels, probabilities if len(known) > 1 else probabilities**0)
+
+    def _predicted(self, X: Any, with_probabilities: bool) -> tuple[Frame, Outcomes]:
         frame = Frame(X)
         frame.check_numbers()
-        lesson = Lesson(self.learner, frame.features, with_probabilities=True)
+        lesson = Lesson(self.learner, frame.features, with_probabilities=with_probabilities)
         lesson.advance(0, len(frame.features))
-        known = [self.learner.labels.places[label] for label in self.labels]
-        probabilities = lesson.outcomes.probabilities[:, known]
-        return frame.table(self.labels, probabilities if len(known) > 1 else probabilities**0)
+        return frame, lesson.outcomes
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        clone = super().clone(new_params, include_attributes)
+        if include_attributes and set(new_params or ()) - {"learning_rate"}:
+            raise WrongCall("Of a trained perceptron, only learning_rate can be changed.")
+        return clone
 
     @property
     def labels(self) -> list[Any]:
@@ -198,21 +205,3 @@ class Perceptron(base.Classifier):
 def check_count(name: str, value: object, low: int, high: int) -> None:
     if not (isinstance(value, Integral) and low <= int(value) <= high):
         raise WrongCall(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}")
-
-
-def sample_weight(w: Any) -> float:
-    try:
-        if 0 <= w <= MAX_SAMPLE_WEIGHT:
-            return float(w)
-    except TypeError:
-        pass
-    raise BadRecord(f"the sample weight {quoted(w)} must be from 0 to {MAX_SAMPLE_WEIGHT:g}")
-
-
-def _sample_weights(w: Any, count: int) -> Any:
-    weights = np.asarray(w, np.float64)
-    if weights.shape not in ((), (count,)):
-        raise BadRecord(f"X has {count} rows but w has the shape {weights.shape}")
-    sample_weight(float(weights.min(initial=0)))
-    sample_weight(float(weights.max(initial=0)))
-    return np.full(count, weights)

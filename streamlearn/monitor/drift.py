@@ -48,7 +48,7 @@ class DriftDetector:
         self._rebuild(history)
 
     def _rebuild(self, history: Sequence[int]) -> None:
-        self.history = list(history)
+        self.history, self._errors = list(history), sum(history)
         self._detector = _adwin()(delta=CONFIDENCE, clock=1, min_window_length=2, grace_period=4)
         for errors in history:
             self._detector.update(errors)
@@ -56,14 +56,16 @@ class DriftDetector:
     def update(self, errors: int, in_short_burst: int, in_long_burst: int) -> Shift | None:
         """Take a tick's errors, and the most that it had in a burst of each length."""
         history, detector = self.history, self._detector
-        if len(history) >= SHORTEST_BASELINE and (in_short_burst > 4 or in_long_burst > 6):
+        if len(history) >= SHORTEST_BASELINE and (in_short_burst > 3 or in_long_burst > 6):
             usual = _rate(history[-BASELINE:])
+            # Mistakes breed mistakes, so the odds allow for far more than the usual rate.
+            allowed = min(2 * usual + 0.01, 5 * (self._errors + 1) / (TICK * len(history)))
             for count, length in (in_short_burst, SHORT_BURST), (in_long_burst, LONG_BURST):
-                # Mistakes breed mistakes, so the odds allow for far more than the usual rate.
-                if _surprise(count, length, 2 * usual + 0.01) > SURPRISE:
+                if _surprise(count, length, allowed) > SURPRISE:
                     self._rebuild(())
                     return Shift(usual, count / length)
         history.append(errors)
+        self._errors += errors
         detector.update(errors)
         if detector.drift_detected:
             recent = _ticks_since_change(history)

@@ -20,9 +20,9 @@ SHORT_BURST, LONG_BURST = 10, 40
 
 # The columns of `window` and of `by_label`.
 TRUTH, SERVED, PREVIOUS = range(3)
-SUPPORT, PREDICTED, HITS, LAST_SEEN, RECENT_MISSES = range(5)
+SUPPORT, PREDICTED, HITS, LAST_SEEN, MISSED, MISSES = range(6)
 RECENT = 20
-"""RECENT_MISSES has a bit for each of a label's last records, this many."""
+"""MISSED has a bit for each of a label's last records, this many; MISSES counts those set."""
 
 
 @struct
@@ -37,6 +37,8 @@ class Tally(Struct):
     cursor: int
     by_label: IntTable
     last_update: int
+    last_failing: int
+    """The last record whose label was then being missed more often than not."""
 
     latest_errors: int
     """A bit for each of the last `LONG_BURST` records."""
@@ -88,7 +90,11 @@ def _count(
     tally.previous = label
     by_label[label, SUPPORT] += 1
     by_label[label, LAST_SEEN] = tally.records
-    by_label[label, RECENT_MISSES] = (by_label[label, RECENT_MISSES] << 1 | wrong) % (1 << RECENT)
+    missed = by_label[label, MISSED] << 1 | wrong
+    by_label[label, MISSED] = missed % (1 << RECENT)
+    by_label[label, MISSES] += wrong - (missed >> RECENT)
+    if wrong and 2 * by_label[label, MISSES] > RECENT:
+        tally.last_failing = tally.records
     if served != NO_LABEL:
         by_label[served, PREDICTED] += 1
         by_label[served, HITS] += not wrong

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from streamlearn.monitor.prover import Proof
-from streamlearn.monitor.tally_kernel import LAST_SEEN, RECENT, RECENT_MISSES, SUPPORT, TICK, Tally
+from streamlearn.monitor.tally_kernel import LAST_SEEN, MISSES, RECENT, SUPPORT, TICK, Tally
 
 LEARNING, CONVERGED, CYCLING, STALLED = "learning", "converged", "cycling", "stalled"
 
@@ -12,7 +14,7 @@ CONVERGED_RATE, UNSETTLED_RATE = 0.01, 0.04
 """Updates a record, to become converged and to stop being so. The gap prevents flapping."""
 LABEL_CHANGES = 16
 """A span must hold this many changes of label, and at most an eighth as many updates."""
-STALLED_RATIO, RECOVERED_RATIO, STALLED_UPDATES = 0.85, 0.5, 100
+STALLED_RATIO, RECOVERED_RATIO, STALLED_UPDATES = 0.8, 0.5, 100
 
 
 @dataclass
@@ -28,6 +30,8 @@ class Verdict:
     """The record count at the last drift. Progress is judged each time the run since doubles."""
     marks: list[list[int]] = field(default_factory=list)
     stalled_rate: float = 0.0
+    span: int = SHORTEST_SPAN
+    """The fewest records that `converged` is judged on. It grows each time that proves hasty."""
     cycling_since: int = 0
     pass_began: list[int] = field(default_factory=lambda: [0, 0])
     """The records and updates when this pass began."""
@@ -50,7 +54,7 @@ class Verdict:
             del updates[: LONGEST_SPAN // TICK - 1], self.changes[: LONGEST_SPAN // TICK - 1]
         mark = self.marks[-1][0] if self.marks else self.began
         if records - self.began >= max(2 * (mark - self.began), 2 * TICK):
-            self.marks = [*self.marks[-2:], [records, tally.updates]]
+            self.marks = [*self.marks[-3:], [records, tally.updates]]
             self._judge_progress()
 
         if self.by_pass:
@@ -58,8 +62,8 @@ class Verdict:
         if self.proof and records > self.proof.expires:
             self.state, self.proof = LEARNING, None
         if self.state == CONVERGED:
-            if self._rate(2 * SHORTEST_SPAN) > UNSETTLED_RATE:
-                self.state = LEARNING
+            if self._rate(2 * self.span) > UNSETTLED_RATE or tally.last_failing > records - TICK:
+                self.state, self.span = LEARNING, min(8 * self.span, LONGEST_SPAN)
         elif (self.proof is None or self._lulled(tally)) and self._settled(tally):
             self.state, self.proof = CONVERGED, None
 
@@ -72,7 +76,7 @@ class Verdict:
         self.pass_began = [tally.records, tally.updates]
 
     def _rate(self, span: int) -> float:
-        ticks = min(span // TICK, len(self.updates) - 1)
+        ticks = min(span // TICK, LONGEST_SPAN // TICK, len(self.updates) - 1)
         return (self.updates[-1] - self.updates[-1 - ticks]) / (ticks * TICK)
 
     def _lulled(self, tally: Tally) -> bool:
@@ -81,9 +85,9 @@ class Verdict:
         return tally.records - tally.last_update >= min(needed, LONGEST_SPAN)
 
     def _settled(self, tally: Tally) -> bool:
-        if self._rate(SHORTEST_SPAN) > CONVERGED_RATE:
+        if self._rate(self.span) > CONVERGED_RATE:
             return False
-        ticks = SHORTEST_SPAN // TICK
+        ticks = self.span // TICK
         while ticks < len(self.changes) and ticks <= LONGEST_SPAN // TICK:
             changes = self.changes[-1] - self.changes[-1 - ticks]
             if changes >= LABEL_CHANGES:
@@ -94,15 +98,15 @@ class Verdict:
         return False
 
     def _judge_progress(self) -> None:
-        if len(self.marks) < 3 or self.state in (CYCLING, CONVERGED):
+        if len(self.marks) < 4 or self.state in (CYCLING, CONVERGED):
             return
-        (first, first_updates), (middle, middle_updates), (last, last_updates) = self.marks
-        earlier = (middle_updates - first_updates) / (middle - first)
-        later = (last_updates - middle_updates) / (last - middle)
+        # Two doublings apart: one alone often hides steady progress in noise.
+        (records, updates), _, (later_records, later_updates) = np.diff(self.marks, axis=0).tolist()
+        earlier, later = updates / records, later_updates / later_records
         if self.state == STALLED:
             if later < RECOVERED_RATIO * self.stalled_rate:
                 self.state = LEARNING
-        elif last_updates - middle_updates >= STALLED_UPDATES and later > STALLED_RATIO * earlier:
+        elif later_updates >= STALLED_UPDATES and later > STALLED_RATIO * earlier:
             self.state, self.stalled_rate = STALLED, later
 
     def sentence(self, margin_bound: float | None) -> str:
@@ -124,7 +128,7 @@ class Verdict:
             doubt = f"no line separates the data{bound}" if bound else "nothing is proved"
             return (
                 f"Mistakes have stopped falling and {doubt}, so more of the same may not help: "
-                "check the labels, or try other features or a hidden layer."
+                "check the labels, or try other features or hidden units."
             )
         return "It is too early to tell whether the model will settle, so give it more records."
 
@@ -135,5 +139,4 @@ def _labels_right(tally: Tally) -> bool:
     recent = counts[
         (counts[:, SUPPORT] > 0) & (counts[:, LAST_SEEN] > tally.records - LONGEST_SPAN)
     ]
-    misses = recent[:, RECENT_MISSES]
-    return bool((recent[:, SUPPORT] >= RECENT).all() and not (misses & (misses - 1)).any())
+    return bool((recent[:, SUPPORT] >= RECENT).all() and (recent[:, MISSES] <= 1).all())

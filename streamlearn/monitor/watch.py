@@ -11,18 +11,18 @@ from streamlearn.jit import Kernel, compiled, grown
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.lesson import Lesson
 from streamlearn.learner.rule_kernel import step_rows
-from streamlearn.monitor.drift import DriftDetector
+from streamlearn.monitor.drift import SHORTEST_BASELINE, DriftDetector
 from streamlearn.monitor.figures import figures
 from streamlearn.monitor.prover import Proof, Prover
 from streamlearn.monitor.tally_kernel import (
-    RECENT_MISSES,
+    MISSES,
     TICK,
     Positions,
     Tally,
     count_one,
     count_rows,
 )
-from streamlearn.monitor.verdict import CONVERGED, CYCLING, STALLED, Verdict
+from streamlearn.monitor.verdict import CYCLING, STALLED, Verdict
 from streamlearn.records.batch import NO_LABEL
 from streamlearn.records.dicts import DictDoor
 from streamlearn.records.labels import Labels
@@ -56,7 +56,7 @@ class Watch:
         self.tally = Tally(
             previous=NO_LABEL,
             window=np.zeros((window, 3), np.int64),
-            by_label=np.zeros((0, RECENT_MISSES + 1)),
+            by_label=np.zeros((0, MISSES + 1)),
         )
         self.verdict = Verdict()
         self.detector = DriftDetector()
@@ -138,10 +138,10 @@ class Watch:
             verdict.tick(tally)
             if prover.sums.collecting:
                 prover.thin()
-                if self.learner and self.learner.model.hashing:
-                    prover.disable()
-        # When a settled model starts to err, the next tick must first rule out a drift.
-        may_prove = ticked or state != CONVERGED
+        if prover.sums.collecting and self.learner and self.learner.model.hashing:
+            prover.disable()
+        # Once a drift can be told, a tick must rule one out: a change of concept contradicts too.
+        may_prove = ticked or now or records - verdict.began < SHORTEST_BASELINE * TICK
         if may_prove and (proof := prover.look(records, now)):
             verdict.proved(proof, records)
         prover.make_room()

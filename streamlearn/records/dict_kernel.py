@@ -38,6 +38,8 @@ class Reader(Struct):
     """Where the C functions leave what they find."""
     str_type: int
     int_type: int
+    number_types: Ints
+    """Other types are left to Python, though many would turn into a float if asked."""
     plain: int
     """Whether the latest record was read here, so that its features are its fields, in order."""
 
@@ -47,6 +49,15 @@ def _exact_type(address: int) -> int:
     kind: int = _type_of(address)
     _release(kind)
     return kind
+
+
+@inner
+def _is_number(reader: Reader, address: int) -> bool:
+    kind = _exact_type(address)
+    for number_type in range(len(reader.number_types)):
+        if kind == reader.number_types[number_type]:
+            return True
+    return False
 
 
 @inner
@@ -68,6 +79,7 @@ def read_dict(reader: Reader, rows: Rows, address: int) -> bool:
             number = _as_int(field) if field_type == reader.int_type else -1
             key = numbered_field_key(number)
             plain = number >= 0
+        plain &= _is_number(reader, value)
         if plain and width < len(keys):
             keys[width], values[0, width] = key, _as_float(value)
             plain = values[0, width] != -1 or not _error()

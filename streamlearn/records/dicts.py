@@ -13,6 +13,10 @@ from streamlearn.records.keys import category_key, category_name, number_key
 from streamlearn.records.rows_kernel import Record, Rows, load
 from streamlearn.records.values import flatten
 
+_NUMBER_TYPES = [
+    id(kind) for kind in (float, int, np.float64, bool, np.float32, np.int64, np.int32, np.bool_)
+]
+
 
 def _read_and_load(reader: Reader, record: Record, rows: Rows, address: int) -> bool:
     return (not address or read_dict(reader, rows, address)) and load(record, rows, word(0))
@@ -25,7 +29,9 @@ class DictDoor:
 
     def __init__(self) -> None:
         self.rows, self.record = Rows(), Record()
-        self.reader = Reader(found=np.zeros(4), str_type=id(str), int_type=id(int))
+        self.reader = Reader(
+            found=np.zeros(4), str_type=id(str), int_type=id(int), number_types=_NUMBER_TYPES
+        )
         self._resize(64)
 
     def __reduce__(self) -> tuple[Any, ...]:

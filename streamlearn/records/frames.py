@@ -1,17 +1,20 @@
 """The door for tables in memory: NumPy arrays, and the data frames that narwhals knows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from streamlearn.errors import BadRecord
-from streamlearn.jit import Ints
+from streamlearn.jit import Floats, Ints
 from streamlearn.records.batch import Features, Label
 from streamlearn.records.dicts import DictDoor
 from streamlearn.records.keys import number_key
+from streamlearn.records.labels import Labels, sample_weight
 from streamlearn.records.values import MAX_MAGNITUDE, unusable_number
+
+_PLAIN_TYPES = ({bool}, {int}, {float}, {str})
 
 
 class Frame:
@@ -22,9 +25,10 @@ class Frame:
         self._frame = frame if isinstance(frame, nw.DataFrame) else None
         self._fields: list[Hashable]
         if self._frame is None:
-            self._fields, numbers, others = _split_array(np.asarray(table))
+            self._fields, numbers, others = _split_array(table)
         else:
             self._fields, numbers, others = _split_frame(self._frame)
+        self._others = others
         column_keys = np.array([number_key(field) for field in self._fields], np.int64)
         names = dict(zip(column_keys.tolist(), self._fields, strict=True))
         starts, keys, values = [0], [np.zeros(0, np.int64)], [np.zeros(0)]
@@ -56,10 +60,31 @@ class Frame:
             error = unusable_number(self._fields[column], float(numbers[row, column]))
             raise BadRecord(f"row {row}: {error}") from None
 
-    def series(self, values: Any) -> Any:
-        """One value a row, in the table's own library and with its index."""
+    def labelled(self, y: Any, w: Any, known: Labels) -> tuple[Ints, list[Label], Floats | None]:
+        """The rows' labels, as indexes into the distinct ones, and their weights: all checked."""
+        count, (labels, label_values) = len(self.features), _label_codes(y)
+        if len(labels) != count:
+            raise BadRecord(f"X has {count} rows but y has {len(labels)} labels")
+        known.check({label for label in label_values if label not in known.places})
+        if w is None:
+            return labels, label_values, None
+        weights = np.asarray(w)
+        if weights.shape not in ((), (count,)) or weights.dtype.kind not in "biuf":
+            raise BadRecord(f"w must be one number, or one for each of the {count} rows")
+        sample_weight(float(weights.min(initial=0)))
+        sample_weight(float(weights.max(initial=0)))
+        return labels, label_values, np.full(count, weights, np.float64)
+
+    def records(self) -> Iterator[dict[Hashable, Any]]:
+        for row, numbers in enumerate(self.features.columns):
+            others = {field: cells[row] for field, cells in self._others.items()}
+            yield dict(zip(self._fields, numbers.tolist(), strict=True)) | others
+
+    def series(self, labels: Any) -> Any:
+        """One label a row, in the table's own library and with its index."""
+        values = labels.tolist()
         if self._frame is None:
-            return np.array(values)
+            return np.array(values) if set(map(type, values)) in _PLAIN_TYPES else labels
         from river.utils.dataframe import to_native_series
 
         return to_native_series(values, name=None, like=self._frame)
@@ -76,9 +101,13 @@ class Frame:
 _Split = tuple[list[Hashable], Any, dict[Hashable, list[Any]]]
 
 
-def _split_array(array: Any) -> _Split:
+def _split_array(table: Any) -> _Split:
+    array = np.asarray(table)
     if array.ndim != 2:
-        raise BadRecord(f"X has the shape {array.shape}; give a table with one row a record")
+        raise BadRecord(
+            f"X, a {type(table).__name__}, is no table; give a DataFrame or a dense array "
+            "with one row a record, or take dicts one at a time"
+        )
     if array.dtype.kind in "biuf":
         return list(range(array.shape[1])), array.astype(np.float64, copy=False), {}
     return [], np.zeros((len(array), 0)), dict(enumerate(array.T.tolist()))
@@ -96,7 +125,7 @@ def _split_frame(frame: Any) -> _Split:
     return list(numbers), matrix.T, others
 
 
-def label_codes(y: Any) -> tuple[Ints, list[Label]]:
+def _label_codes(y: Any) -> tuple[Ints, list[Label]]:
     """Labels as indexes into a list of the distinct ones."""
     if not isinstance(y, list | tuple):
         y = np.asarray(y)

@@ -1,13 +1,16 @@
-"""The user's own labels, numbered for kernels."""
+"""The user's own labels, numbered for kernels, and the weights that come with them."""
 
 import math
 from collections.abc import Iterable
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from streamlearn.errors import BadRecord, quoted
 from streamlearn.records.batch import MAX_LABELS, Label
+
+MAX_SAMPLE_WEIGHT = 1e30
 
 _POSITIVE_WORDS = frozenset({"1", "+1", "1.0", "true", "yes"})
 
@@ -86,3 +89,12 @@ def _usable(label: object) -> bool:
 def label_text(label: Label) -> str:
     """A label as a JSON key spells it."""
     return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def sample_weight(w: Any) -> float:
+    try:
+        if 0 <= w <= MAX_SAMPLE_WEIGHT:
+            return float(w)
+    except TypeError:
+        pass
+    raise BadRecord(f"the sample weight {quoted(w)} must be from 0 to {MAX_SAMPLE_WEIGHT:g}")

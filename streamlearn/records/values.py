@@ -54,6 +54,8 @@ def flatten(record: Mapping[Any, Any]) -> dict[Hashable, Value]:
 def _add(flat: dict[Hashable, Value], field: Hashable, value: Any, depth: int) -> None:
     if isinstance(value, str):
         value = read_text(value)
+    elif isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
     if value is None:
         return
     if isinstance(value, str):
@@ -71,7 +73,7 @@ def _add(flat: dict[Hashable, Value], field: Hashable, value: Any, depth: int) -
             _add(flat, f"{field}.{name}", item, depth + 1)
     elif isinstance(value, list | tuple | set | frozenset | np.ndarray):
         _add_items(flat, field, value, depth)
-    else:
+    elif type(value).__name__ not in ("NAType", "NaTType"):  # pandas' marks for a gap
         raise BadRecord(
             f"field {quoted(field)} holds {quoted(value)}, a {type(value).__name__}; "
             "give a number, a string, a list or a dict, or drop the field"

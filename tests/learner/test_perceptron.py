@@ -56,7 +56,7 @@ def test_values_become_named_features():
         "v": [1, 2],
         "tags": ["a", "a"],
     }
-    model.learn_one(x | {"gap": None, "nan": math.nan, "na": "NA"}, True)
+    model.learn_one(x | {"gap": None, "nan": math.nan, "na": "NA", "pandas": pd.NA}, True)
     expected = {"city=Delft": 1, "n": 2.5, "on": 1, "geo.lat": 52, "v.0": 1, "v.1": 2, "tags=a": 1}
     assert model.weights == expected
 
@@ -84,6 +84,7 @@ def test_a_number_that_is_one_or_absent_survives_standardizing():
         ({"city": "Delft", "size": -1e200}, "a", 1, "size"),
         ({"size": 10**400}, "a", 1, "size"),
         ({"when": datetime.date(2020, 1, 1)}, "a", 1, "when"),
+        ({"when": np.datetime64(1, "ns")}, "a", 1, "when"),
         ({"size": 1}, None, 1, "label None"),
         ({"size": 1}, math.nan, 1, "label nan"),
         ({"size": 1}, ["a"], 1, "label"),

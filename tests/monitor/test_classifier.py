@@ -5,8 +5,10 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
-from river import compose, datasets, feature_extraction, linear_model, naive_bayes
+from river import compose, datasets, evaluate, feature_extraction, linear_model, naive_bayes
+from river.metrics import Accuracy
 from river.preprocessing import StandardScaler
 from sklearn import metrics
 
@@ -123,3 +125,43 @@ def test_only_classifiers_are_taken():
         Monitor(linear_model.LinearRegression())
     with pytest.raises(ValueError, match="window"):
         Monitor(Perceptron(), window=0)
+
+
+def test_predictions_that_never_get_a_label_do_not_go_stale():
+    rng, monitor = np.random.default_rng(0), Monitor(Perceptron(), window=200)
+    for at, (a, b) in enumerate(rng.integers(0, 3, (20_000, 2)).tolist()):
+        monitor.predict_one({"a": a, "b": b})
+        if at % 10 == 0:
+            monitor.learn_one({"a": a, "b": b}, (a > b) == (at < 10_000))
+    assert monitor.report()["rolling_accuracy"] == 1
+
+
+def test_a_scaler_behind_fixed_maps_is_guarded_too():
+    stream = [(x | {"id": "u1"}, y) for x, y in [*XOR, ({"a": 3, "b": math.nan}, True)]]
+    monitor, _ = watch(compose.Discard("id") | StandardScaler() | Perceptron(), stream)
+    with pytest.raises(BadRecord, match="'b'"):
+        monitor.learn_one({"a": 7, "b": "Delft"}, True)
+    assert dict(monitor.model[1].means) == {"a": 1.0, "b": 0.5}
+
+
+def test_behind_a_scaler_it_scores_what_it_served_or_says_that_it_cannot():
+    def rivers(monitor, **how):
+        pipeline = StandardScaler() | monitor
+        return evaluate.progressive_val_score(datasets.Phishing(), pipeline, Accuracy(), **how)
+
+    monitor = Monitor(Perceptron())
+    assert rivers(monitor).get() == pytest.approx(monitor.report()["accuracy"])
+    with pytest.warns(UserWarning, match="whole pipeline"):
+        rivers(Monitor(Perceptron()), delay=10)
+
+
+@pytest.mark.parametrize("make", [default_model, lambda: StandardScaler() | Perceptron()])
+def test_a_table_is_the_same_as_its_rows(make):
+    X, y = gaussian(500, 3, seed=0, flipped=0.1)
+    looped, batched = watch(make(), records(X, y))[0], Monitor(make())
+    batched.learn_many(pd.DataFrame(X[:123]), y[:123])
+    batched.learn_many(pd.DataFrame(X[123:]), y[123:])
+    assert batched.report() == looped.report()
+    assert list(batched.predict_many(pd.DataFrame(X))) == [
+        looped.predict_one(x) for x, _ in records(X, y)
+    ]

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from river import compose, datasets, ensemble, feature_extraction, linear_model
-from river.preprocessing import MinMaxScaler, StandardScaler
+from river.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 
 from streamlearn import Monitor, Perceptron
@@ -202,3 +202,11 @@ def test_a_fixed_map_and_other_scalers_are_seen_through():
     noisy = [(x | {"id": at}, y) for at, (x, y) in enumerate(XOR * 10)]
     pipeline = compose.Discard("id") | MinMaxScaler() | Perceptron()
     assert states(watch(pipeline, noisy)[1]) == ["cycling"]
+
+
+def test_never_because_a_map_moves_or_changes_its_input():
+    dropping = OneHotEncoder(drop_first=True, drop_zeros=True) | Perceptron()
+    assert never_cycles(dropping, [({"c": "b"}, 1), ({"c": "a"}, 0)] * 20)
+    X, _ = gaussian(500, 2, seed=0)
+    stream = [({"now": a, "next": b}, a - b > 0.2) for a, b in X.tolist()]
+    assert never_cycles(compose.Renamer({"now": "before", "next": "now"}) | Perceptron(), stream)

@@ -32,6 +32,7 @@ def test_a_flipped_concept_drifts_then_converges_again(make, seed):
     monitor, events = watch_array(make(), X, y)
     assert states([e for e in events if e["records"] <= 6000]) == ["converged"]
     assert len(drifts(events)) == 1
+    assert "cycling" not in states(events)
     assert 6000 < drifts(events)[0] <= 6500
     assert (monitor.report()["state"], monitor.report()["witness"]) == ("converged", None)
 
@@ -77,3 +78,16 @@ def test_a_noisy_sparse_stream_stalls_with_a_bound():
     report = watch(default_model(), stream)[0].report()
     assert report["state"] == "stalled"
     assert f"{report['margin_bound']:.3g}" in report["message"]
+
+
+def test_bursts_of_mistakes_do_not_make_it_flap():
+    X = np.random.default_rng(0).random((1_000_000, 2))
+    assert len(states(watch_array(Perceptron(), X, X.sum(axis=1) > 1)[1])) <= 6
+
+
+def test_converged_ends_when_a_rare_label_is_no_longer_got_right():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30_000, 2)), rng.random(30_000) < 0.015
+    X[:15_000] += 10 * y[:15_000, None]
+    seen = states(watch_array(default_model(hidden=4), X, y)[1])
+    assert "converged" in seen and seen[-1] != "converged"
