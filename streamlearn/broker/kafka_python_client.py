@@ -227,9 +227,7 @@ class Member(Consumer, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     def poll(
         self, seconds: float, limit: int, *, keys: bool = False, timestamps: bool = False
     ) -> list[Messages]:
-        polled = []
-        if not self._joining:  # a short poll could run out just as the join ends
-            polled = super().poll(seconds, limit, keys=keys, timestamps=timestamps)
+        polled = super().poll(seconds, limit, keys=keys, timestamps=timestamps)
         # The library throws away a join that ends between polls, and the group starts over.
         since = time.monotonic()
         while self._joining and not self._stopping():

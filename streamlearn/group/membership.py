@@ -1,6 +1,5 @@
 """A worker's dealings with the input topic: which partitions it owns, and their messages."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -15,9 +14,6 @@ from streamlearn.errors import StreamlearnError
 from streamlearn.group.backlog import Backlog
 from streamlearn.group.state_topic import CannotGoOn
 from streamlearn.stream import Messages
-
-_EAGER_SECONDS, _EAGER_POLL_SECONDS = 5.0, 0.02
-"""A poll that brings an assignment still waits out its time, so it is short while one is due."""
 
 
 @contextmanager
@@ -79,7 +75,6 @@ class Membership:
         ends = self.ends and {partition: self.ends.get(partition, 0) for partition in offsets}
         self._reader = Reader(self._member, offsets, ends, keys=self._with_keys)
         self._backlog = Backlog()
-        self._eager_until = time.monotonic() + _EAGER_SECONDS
 
     def fetch(self, stride: int) -> Rebalance | None:
         """Fetch what the next `deal` needs. After a rebalance, nothing is read until told again."""
@@ -123,8 +118,6 @@ class Membership:
     def _read(self) -> list[Messages]:
         topic = self.origin.topic
         try:
-            if not self._reader.offsets and time.monotonic() < self._eager_until:
-                return self._member.poll(_EAGER_POLL_SECONDS, 1)
             return self._reader.read(BIG_CHUNK)
         except OffsetOutOfRange as error:
             self.check(self._reader.offsets)
