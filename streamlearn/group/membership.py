@@ -1,7 +1,7 @@
 """A worker's dealings with the input topic: which partitions it owns, and their messages."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 from streamlearn.broker.client import BrokerError, OffsetOutOfRange, Offsets, Rebalance
@@ -14,6 +14,8 @@ from streamlearn.errors import StreamlearnError
 from streamlearn.group.backlog import Backlog
 from streamlearn.group.state_topic import CannotGoOn
 from streamlearn.stream import Messages
+
+_BURST = 500
 
 
 @contextmanager
@@ -39,6 +41,7 @@ class Membership:
         with_keys: bool,
     ) -> None:
         self.origin = origin
+        self._burst_ends: Offsets = {}
         self._cluster, self._with_keys = cluster, with_keys
         with _in_a_group():
             found = origin.check_same_topic(cluster.find_topic(origin.topic))
@@ -88,6 +91,7 @@ class Membership:
             if not chunks:
                 break
             self._backlog.add(chunks)
+            self._measure_burst(chunks)
         return None
 
     def deal(self, stride: int) -> list[Messages]:
@@ -99,8 +103,7 @@ class Membership:
         return {p: offset for p, offset in self._reader.offsets.items() if p not in held}
 
     def lag(self, offsets: Offsets) -> Offsets:
-        ends = self.ends or self._watcher.sighting.ends
-        return {p: max(ends.get(p, 0) - offset, 0) for p, offset in offsets.items()}
+        return {p: max(self._end(p) - offset, 0) for p, offset in offsets.items()}
 
     @property
     def reachable(self) -> bool:
@@ -111,6 +114,17 @@ class Membership:
 
     def close(self) -> None:
         self._opened.close()
+
+    def _end(self, partition: int) -> int:
+        ends = self.ends or self._watcher.sighting.ends
+        return max(ends.get(partition, 0), self._burst_ends.get(partition, 0))
+
+    def _measure_burst(self, chunks: list[Messages]) -> None:
+        """It may be over before the watcher's next look, learned one partition after another."""
+        if any(len(c.values) >= _BURST and c.offsets[-1] > self._end(c.partition) for c in chunks):
+            with suppress(BrokerError):
+                admin, partitions = self._cluster.admin, range(self.partitions)
+                self._burst_ends = admin.offsets(self.origin.topic, partitions, "stable")
 
     def _unfetched(self) -> Offsets:
         return self.lag(self._reader.offsets)
