@@ -51,13 +51,13 @@ def inner(function: Function) -> Function:
 
 
 @functools.cache
-def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+def _compile(function: Callable[..., Any], nogil: bool = False) -> Callable[..., Any]:
     hints = get_type_hints(function, include_extras=True)
     arguments = tuple(_numba_type(hints[name]) for name in inspect.signature(function).parameters)
     try:
-        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+        dispatcher = numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        dispatcher = numba.njit(**_OPTIONS)(function)
+        dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
     with event.install_listener("numba:compile", _CompileNotice()):
         entry_point = dispatcher.compile(arguments)
     dispatcher.disable_compile()
@@ -66,9 +66,9 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], dispatcher if checked else entry_point)
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, *, nogil: bool = False) -> Function:
     """The machine code for a kernel, typed by its annotations and cached on disk."""
-    return cast(Function, _compile(function))
+    return cast(Function, _compile(function, nogil))
 
 
 class Kernel(Generic[Function]):
@@ -184,7 +184,7 @@ def _numba_type(hint: Any) -> Any:
 
 @functools.cache
 def _kernels_digest() -> int:
-    sources = [Path(__file__), *sorted(Path(__file__).parent.glob("*/*kernel.py"))]
+    sources = [Path(__file__), *sorted(Path(__file__).parent.glob("**/*kernel.py"))]
     return zlib.crc32(b"".join(source.read_bytes() for source in sources))
 
 
