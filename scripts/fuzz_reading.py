@@ -1,7 +1,9 @@
 """Fuzz the reading of files and messages: python scripts/fuzz_reading.py -max_total_time=600
 
 Needs atheris. Any input may be refused, but none may crash, and what is read must not depend on
-where chunks end, nor on whether a table comes as a file or as published messages.
+where chunks end, on whether a kernel or a library reads it, or on whether a table comes as a file
+or as published messages. With NUMBA_BOUNDSCHECK=1 and an empty NUMBA_CACHE_DIR, a kernel that
+steps outside an array fails too.
 """
 
 import sys
@@ -10,6 +12,7 @@ from collections.abc import Iterable
 from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import atheris
 
@@ -20,19 +23,23 @@ with atheris.instrument_imports(
         for name in (
             "records.hash_kernel",
             "records.keys",
-            "reading.row_kernel",
-            "reading.shape_kernel",
-            "reading.text_kernel",
+            "reading.machine",
+            "reading.formats.row_kernel",
+            "reading.parsing.json_kernel",
+            "reading.parsing.number_kernel",
+            "reading.parsing.table_kernel",
+            "reading.parsing.text_kernel",
         )
     ],
 ):
     from streamlearn.errors import StreamlearnError
     from streamlearn.reading.chunks import Chunk
     from streamlearn.reading.decoder import Decoder
-    from streamlearn.reading.lines import Lines
+    from streamlearn.reading.formats.delimited import DelimitedReader
+    from streamlearn.reading.formats.lines import Lines
+    from streamlearn.reading.formats.text_files import TextFile
     from streamlearn.reading.options import Reading
     from streamlearn.reading.publishing import as_json
-    from streamlearn.reading.text_files import TextFile
     from streamlearn.stream import Messages
 
 SEEDS = [
@@ -41,6 +48,9 @@ SEEDS = [
     b"a\tt\ty\ntrue\t1.50\t1.0\n007\t\xc2\xa0x\t1\n",
     b'{"a":1,"t":"Hi there","y":true,"n":{"e":[1,2.5],"g":["p"," q"]}}\n{"a":NaN,"n":null}\n',
     b'{"a":"7","t":3,"y":"No","n.e":[null],"b":1e101}\n{"a":"red","y":2,"n":{"e":[0,0]}}\n',
+    b'[\n {"a": -0.30000000000000004e-3, "t": "\\u00e9\\""},\n {"y": 1, "n": [{"e": true}]}\n]',
+    b'a,t,y\n0.30000000000000004,"Hi, there",1\n -1e-7 ,x,"0"\n',
+    b"a;t;y\n1,5;x;1\n-2,25;y;0\n",
 ]
 READINGS = [Reading("y"), Reading("y", text=("t",), id="a"), Reading("y", "1", drop=("a",))]
 
@@ -70,15 +80,16 @@ def decoded(decoder: Decoder, source: Iterable[Chunk]) -> tuple[list[Any], list[
 def check(data: bytes) -> None:
     reading = READINGS[len(data) % len(READINGS)]
     if data.startswith(b"{"):  # enough records for the quick path to be taken
-        data = (data + b"\n") * (64 // (data.count(b"\n") + 1) + 1)
+        data = (data + b"\n") * (8 // (data.count(b"\n") + 1) + 1)
     try:
         whole = chunks(data, reading, 50_000)
         decoder = Decoder(reading)
         expected = decoded(decoder, whole)
     except StreamlearnError:
         return
-    most_rows = 32 if data.startswith(b"{") else 2
-    assert decoded(Decoder(reading), chunks(data, reading, most_rows)) == expected
+    assert decoded(Decoder(reading), chunks(data, reading, 2)) == expected
+    with mock.patch.object(DelimitedReader, "_grid", return_value=None):
+        assert decoded(Decoder(reading), chunks(data, reading, 50_000)) == expected
     messages = [message for chunk in whole for message in as_json(chunk)[0]]
     resolved = decoder.state()["reading"]
     as_spelled = Reading(**{k: tuple(v) if isinstance(v, list) else v for k, v in resolved.items()})

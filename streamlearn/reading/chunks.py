@@ -1,16 +1,18 @@
 """What sources hand to the decoder: the rows of a table, or JSON messages."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import TYPE_CHECKING
 
-import numpy as np
-import polars as pl
-
-from streamlearn.jit import Ints, StridedTable
+from streamlearn.jit import Ints
+from streamlearn.reading.formats.row_kernel import Bounds
 from streamlearn.records.batch import Reject
 from streamlearn.stream import Messages
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from streamlearn.reading.parsing.cells import Parsed
 
 MAX_RECORD_BYTES = 4 << 20
 TOO_LARGE = f"it is larger than {MAX_RECORD_BYTES >> 20} MB; shorten it, or check the line ends"
@@ -23,59 +25,59 @@ JSON_FRACTION = r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?|-?[1-
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 """What `str.strip` removes."""
 
-_NUMBER = re.compile(r"\s*[+-]?[\d.]+([eE][+-]?\d+)?\s*")
+
+def is_utf8(text: bytes) -> bool:
+    try:
+        return text.isascii() or bool(text.decode())
+    except UnicodeDecodeError:
+        return False
 
 
 @dataclass
-class JsonLines(Messages):
+class Ahead:
+    """Shared by a file's chunks. A decoder leaves its parser here for the reading thread."""
+
+    parse: "Callable[[Chunk], Parsed] | None" = None
+
+
+@dataclass(kw_only=True)
+class FileChunk:
+    ahead: Ahead | None = None
+    prepared: "tuple[Callable[[Chunk], Parsed], Parsed] | None" = None
+    """A parser, and what it made of this chunk."""
+
+
+@dataclass
+class JsonLines(Messages, FileChunk):
     """Messages that are lines of a file."""
 
     lines: Sequence[int] | None = None
 
 
 @dataclass
-class Numbers:
-    """The columns of a table that hold numbers, parsed."""
+class Grid:
+    """Delimited text with no quote inside a cell, and where its cells start, row by row."""
 
-    columns: list[int]
-    values: StridedTable
-    unread: dict[int, Ints]
-    """By column, the rows whose cell is neither empty nor a plain number."""
+    text: bytes
+    bounds: Bounds
+    """One more than there are cells. A separator or line end stands before each but the first."""
 
 
 @dataclass
-class Table:
+class Table(FileChunk):
     """Consecutive rows of a delimited or Parquet file."""
 
     names: Sequence[str]
-    frame: pl.DataFrame
-    """One column a name, of text, numbers or booleans."""
+    frame: "Callable[[], pl.DataFrame]"
+    """Gives one column a name, of text, numbers or booleans."""
     offsets: Ints
     origin: Callable[[int], tuple[bytes, int | None]]
     """A row as it came, and its line."""
     has_header: bool = True
     rejects: Sequence[Reject] = ()
     notices: Sequence[str] = ()
-
-    @cached_property
-    def numbers(self) -> Numbers:
-        # Which columns are tried here affects only speed: the other cells are read as texts.
-        some = list(map(self.frame.row, range(0, len(self.frame), len(self.frame) // 8 + 1)))
-        columns = [
-            column
-            for column, kind in enumerate(self.frame.dtypes)
-            if kind != pl.String or any(_NUMBER.fullmatch(row[column] or "") for row in some)
-        ]
-        if not columns:
-            return Numbers([], np.empty((len(self.frame), 0)), {})
-        cells = self.frame[:, columns]
-        parsed = cells.cast(pl.Float64, strict=False)
-        unread = {
-            column: np.flatnonzero((before.is_not_null() & after.is_null()).to_numpy())
-            for column, before, after in zip(columns, cells, parsed, strict=True)
-            if after.null_count() > before.null_count()
-        }
-        return Numbers(columns, parsed.to_numpy(writable=True), unread)
+    grid: Grid | None = None
+    """The same cells as the frame's, where they can be had without it."""
 
 
 Chunk = Table | Messages

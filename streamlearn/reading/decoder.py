@@ -12,14 +12,15 @@ import numpy as np
 from streamlearn.errors import quoted
 from streamlearn.jit import Floats, Ints
 from streamlearn.reading import header
-from streamlearn.reading.cells import Cells, Parsed
 from streamlearn.reading.chunks import Chunk, Table
-from streamlearn.reading.fields import IGNORED, Fields
 from streamlearn.reading.header import listed
-from streamlearn.reading.json_cells import JsonParser
 from streamlearn.reading.labels import Labels, LabelState
 from streamlearn.reading.options import Reading
 from streamlearn.reading.origins import rejects_of
+from streamlearn.reading.parsing.cells import Cells, Parsed
+from streamlearn.reading.parsing.fields import IGNORED, Fields
+from streamlearn.reading.parsing.parser import Parser
+from streamlearn.reading.parsing.texts import CATEGORY, NO_INTS
 from streamlearn.reading.repeats import Change, Repeats, Tally
 from streamlearn.reading.survey import (
     MAX_SURVEYED_FIELDS,
@@ -27,8 +28,6 @@ from streamlearn.reading.survey import (
     Survey,
     present_fields,
 )
-from streamlearn.reading.table_cells import parse_table
-from streamlearn.reading.texts import CATEGORY, NO_INTS
 from streamlearn.reading.times import read_times
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION, Batch, Label, describe
 from streamlearn.stream import Json
@@ -58,7 +57,7 @@ class Decoder:
     With `training=False`, fields are read as the saved state says, and labels are ignored.
     """
 
-    _json: JsonParser
+    _parser: Parser
     _labels: Labels
     _repeats: Repeats
 
@@ -73,23 +72,21 @@ class Decoder:
         self._asked = reading
         self._header: Sequence[str] | None = None
         self._names: Sequence[str] = ()
+        self._told: set[str] = set()
         self._use(reading)
         self._good = self._rejected = 0
         self._first_reject = ""
         self._unseen = set() if training else set(self._needed())
 
     def decode(self, chunk: Chunk) -> Iterator[Batch]:
-        if self._json.fields.full:
-            self._json = JsonParser(Fields(self._state.reading))
         notices: list[str] = []
         if isinstance(chunk, Table):
             if chunk.names != self._header:
                 self._meet(chunk)
-            parsed = parse_table(chunk, self._names, self._json.fields)
-            notices += chunk.notices
-        else:
-            parsed = self._json.parse(chunk.values)
-        faults = parsed.cells.settle() | parsed.faults
+            notices += [notice for notice in chunk.notices if notice not in self._told]
+            self._told.update(notices)  # each pass over a file brings its notices again
+        parsed = self._parser.take(chunk)
+        faults = parsed.faults
         times = self._times(chunk, parsed, faults)
         labels = np.full(len(parsed.cells), NO_LABEL)
         if self._training:
@@ -140,7 +137,7 @@ class Decoder:
         """Judge the fields still unjudged, and stop counting: another pass is no repetition."""
         names = self._repeats.settle()
         notices = self._announce([Change(0, name, True) for name in names]) + self._report()
-        empty = self._batch(Cells(self._json.fields, NO_INTS, np.empty((0, 0))), NO_INTS)
+        empty = self._batch(Cells(Fields(self._asked), NO_INTS, np.empty((0, 0))), NO_INTS)
         return replace(empty, left_out=names, notices=notices)
 
     def finish(self) -> list[str]:
@@ -161,6 +158,11 @@ class Decoder:
         label = quoted(self._state.reading.label)
         if self._state.labels.labelled:
             return f"no record had both features and a label in {label}"
+        if alike := self._state.survey.other_spelling(self._state.reading.label):
+            return (
+                f"no record has a label in {label}. Letter case counts in JSON; "
+                f"give {quoted(alike)} to --label"
+            )
         fields = listed(self._state.survey.profiles, 60) or "none"
         return (
             f"no record has a label in {label}. The other fields are {fields}; give one to --label"
@@ -176,7 +178,7 @@ class Decoder:
 
     def _use(self, reading: Reading) -> None:
         self._state.reading = reading
-        self._json = JsonParser(Fields(reading))
+        self._parser = Parser(reading, self._names)
         self._labels = Labels(reading, self._state.labels)
         self._repeats = Repeats(self._state.tallies, (*reading.keep, *reading.text))
         self._state.tallies = self._repeats.tallies
@@ -185,7 +187,8 @@ class Decoder:
         """The fields that the model was trained on and should get again."""
         state, out = self._state, self._repeats.left_out()
         names = state.columns or state.survey.usual_fields()
-        return [name for name in names if name not in out and self._json.fields[name] != IGNORED]
+        fields = Fields(state.reading)
+        return [name for name in names if name not in out and fields[name] != IGNORED]
 
     def _meet(self, table: Table) -> None:
         state, asked = self._state, self._asked
@@ -201,7 +204,8 @@ class Decoder:
             )
             if asked.id is not None and asked.id != self._trained_id:
                 name = header.column_name("id", asked.id, self._names, table.has_header)
-                self._use(replace(asked, id=name))
+                asked = replace(asked, id=name)
+            self._use(asked)
         self._header = table.names
 
     def _times(self, chunk: Chunk, parsed: Parsed, faults: dict[int, str]) -> Floats | None:
@@ -227,7 +231,13 @@ class Decoder:
         return changes
 
     def _report(self) -> list[str]:
-        return self._state.survey.report(self._repeats.left_out())
+        state = self._state
+        notices = state.survey.report(self._repeats.left_out())
+        return (
+            notices + state.survey.miscased(state.reading)
+            if notices and not self._header
+            else notices
+        )
 
     def _announce(self, changes: list[Change]) -> list[str]:
         room = max(_MOST_CHANGE_NOTICES - self._state.changes, 0)
@@ -244,7 +254,7 @@ class Decoder:
         as_learned = partial(cells.record, as_words=True)
         values = self._labels.values
         return Batch(
-            cells.features(), labels, values, NO_PARTITION, NO_INTS, cells.record, as_learned
+            cells.features, labels, values, NO_PARTITION, NO_INTS, cells.record, as_learned
         )
 
 
@@ -252,8 +262,9 @@ def _without(cells: Cells, names: set[str]) -> Cells:
     """Without the categories of these fields."""
     if not names:
         return cells
+    fields = [field for name in names if (field := cells.fields.get(name, IGNORED)) >= 0]
     is_out = np.zeros(len(cells.fields.names), bool)
-    is_out[[field for name in names if (field := cells.fields.get(name, IGNORED)) >= 0]] = True
+    is_out[fields] = True
     gone = is_out[cells.texts.fields] & (cells.texts.kinds == CATEGORY)
     return replace(cells, texts=cells.texts[np.flatnonzero(~gone)])
 

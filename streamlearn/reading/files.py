@@ -12,13 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
-from streamlearn.reading import parquet
-from streamlearn.reading.chunks import Chunk, Table
-from streamlearn.reading.lines import Lines
+from streamlearn.reading.chunks import Ahead, Chunk, JsonLines, Table
+from streamlearn.reading.formats.lines import Lines
+from streamlearn.reading.formats.text_files import QUIET_SECONDS, TextFile
 from streamlearn.reading.options import Reading
-from streamlearn.reading.text_files import QUIET_SECONDS, TextFile
 from streamlearn.stream import Json, Progress
 
+_PARQUET_START = b"PAR1\x15"
 _SMALL_ROWS = 500
 _USUAL_ROWS = 25_000
 _START_AGAIN = (
@@ -26,7 +26,7 @@ _START_AGAIN = (
     "or --fresh to start over"
 )
 
-_Step = tuple[Chunk, Json, float | None]
+_Step = tuple[Table | JsonLines, Json, float | None]
 """A chunk, the position after it, and the share of the file read."""
 
 
@@ -100,10 +100,13 @@ class FileSource:
 
     def _read_ahead(self, steps: Iterator[_Step] | None) -> None:
         last: BaseException | None = None
+        ahead = Ahead()
         try:
             for step in steps or self._open(None):
-                if isinstance(step[0], Table):
-                    _ = step[0].numbers  # parsed here, while the last chunk is being learned
+                chunk = step[0]
+                chunk.ahead = ahead
+                if parse := ahead.parse:
+                    chunk.prepared = parse, parse(chunk)
                 if self._closing.is_set():
                     return
                 self._ahead.put(step)
@@ -120,7 +123,7 @@ class FileSource:
         file = self._file = io.BufferedReader(
             io.FileIO(os.dup(0) if self._path == "-" else self._path)
         )
-        if file.peek().startswith(parquet.MAGIC + b"\x15"):
+        if file.peek().startswith(_PARQUET_START):
             return self._open_parquet(file, resume)
         lines = Lines(file, self._name, self._encoding)
         text = TextFile(lines, self._name, self._reading, self._most_rows)
@@ -133,6 +136,8 @@ class FileSource:
         )
 
     def _open_parquet(self, file: io.BufferedReader, resume: Json | None) -> Iterator[_Step]:
+        from streamlearn.reading.formats import parquet  # and with it polars, slow to import
+
         if not self.seekable:
             raise StreamlearnError("Parquet cannot be read from a pipe; give the file's path")
         digest = 0

@@ -8,8 +8,8 @@ import polars as pl
 
 from streamlearn.errors import BadRecord
 from streamlearn.reading.chunks import JSON_FRACTION, JSON_INTEGER, SPACES, Chunk, Table
-from streamlearn.reading.json_text import load
 from streamlearn.reading.origins import rejects_of
+from streamlearn.reading.parsing.json_text import load
 from streamlearn.records.batch import Reject
 
 
@@ -30,11 +30,11 @@ def as_json(chunk: Chunk) -> tuple[list[bytes], list[Reject]]:
 
 
 def _table_messages(table: Table) -> list[bytes]:
-    if not len(table.frame):
+    if not len(table.offsets):
         return []
     members = [
         pl.concat_str(pl.lit(_json(name) + ":"), pl.lit(_json_values(cells)))
-        for name, cells in zip(table.names, table.frame, strict=True)
+        for name, cells in zip(table.names, table.frame(), strict=True)
     ]
     inside = pl.concat_str(members, separator=",", ignore_nulls=True)
     objects = pl.concat_str(pl.lit("{"), inside, pl.lit("}"))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.jit import Ints
-from streamlearn.reading.cells import Cells
-from streamlearn.reading.texts import CATEGORY
+from streamlearn.reading.parsing.cells import Cells
+from streamlearn.reading.parsing.texts import CATEGORY
 
 MAX_JUDGED_FIELDS = 500
 _MOST_NAME_CHARACTERS = 200
@@ -36,7 +36,10 @@ class Tally:
         self.values += len(hashes)
         if len(self.sketch) == _SKETCH_SIZE:
             hashes = hashes[hashes <= self.sketch[-1][0]]
-        counts = Counter(hashes.tolist())
+        distinct, times = (
+            part[:_SKETCH_SIZE].tolist() for part in np.unique(hashes, return_counts=True)
+        )
+        counts = Counter(dict(zip(distinct, times, strict=True)))
         for known, count in self.sketch:
             counts[known] += count
         self.sketch = sorted(counts.items())[:_SKETCH_SIZE]

@@ -1,4 +1,5 @@
 import gzip
+import json
 import os
 import threading
 from datetime import date
@@ -11,6 +12,7 @@ from streamlearn.errors import StreamlearnError, WrongCall
 from streamlearn.reading.chunks import MAX_RECORD_BYTES
 from streamlearn.reading.decoder import Decoder
 from streamlearn.reading.files import FileSource
+from streamlearn.reading.formats.json_array import unwrapped
 from streamlearn.reading.options import Reading
 from tests.reading.support import decode, drain, read
 
@@ -44,6 +46,8 @@ SPELLINGS = {
     "missing marker": PLAIN.replace("\n,", "\nNA,"),
     "json": LINES,
     "json from windows": "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
+    "json array": f"[{','.join(LINES.splitlines())}]",
+    "pretty json array": json.dumps(list(map(json.loads, LINES.splitlines())), indent=2),
     "json from python": LINES.replace("null", "NaN"),
 }
 
@@ -169,7 +173,7 @@ def test_what_cannot_be_read_says_why(file, tmp_path):
         (tmp_path / "absent", "No such file"),
         (tmp_path, "directory"),
         (file(gzip.compress(PLAIN.encode())[:-12]), "gzip"),
-        (file('[\n  {"a": 1}\n]'), "jq -c"),
+        (file('{\n  "a": 1\n}'), "jq -c"),
         (file(b"PAR1\x15 cut short"), "Parquet"),
     ]:
         with pytest.raises(StreamlearnError, match=cause):
@@ -193,6 +197,29 @@ def test_parquet_types(tmp_path):
         pl.DataFrame(flat | columns).write_parquet(tmp_path / "data")
         result = read(tmp_path / "data")
         assert (result.features, result.labels) == ([expected | more], [1])
+
+
+def test_infinity_in_nested_parquet_is_rejected(tmp_path):
+    inf = float("inf")
+    columns = {"a": [inf, 1.0, 2.0], "v": [[1.0], [-inf], [float("nan")]], "label": [0, 1, 0]}
+    pl.DataFrame(columns).write_parquet(tmp_path / "data")
+    result = read(tmp_path / "data")
+    assert result.features == [{"a": 2}]
+    assert ["infinite" in cause for *_, cause in result.rejects] == [True, True]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 1000])
+def test_a_json_array_is_split_wherever_reads_end(size):
+    records = [{"t": 'a"],\\', "v": [1, {"w": "}"}]}, {}, {"t": "\\\\"}]
+    text = json.dumps(records, indent=1).encode()
+    blocks = (text[start : start + size] for start in range(0, len(text), size))
+    assert list(map(json.loads, b"".join(unwrapped(blocks)).splitlines())) == records
+
+
+def test_a_second_pass_repeats_no_notice(file):
+    path = str(file("1,2\n3,4\n"))
+    chunks = [*drain(FileSource(path)), *drain(FileSource(path))]
+    assert decode(chunks, label="2").told("no header") == 1
 
 
 def write(path, kind, values):

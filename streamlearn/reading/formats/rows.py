@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from streamlearn.reading.chunks import MAX_RECORD_BYTES
-from streamlearn.reading.row_kernel import NEWLINE
+from streamlearn.reading.formats.row_kernel import NEWLINE
 
 MAX_CELL_LINES = 10_000
 

@@ -1,7 +1,5 @@
 """Small numbers for field names, so that values can be handled in arrays."""
 
-from array import array
-
 import numpy as np
 
 from streamlearn.jit import Ints
@@ -9,7 +7,7 @@ from streamlearn.reading.options import Reading
 from streamlearn.records.keys import number_key
 
 IGNORED = -1
-_MOST_FIELDS = 250_000
+MOST_FIELDS = 250_000
 _MOST_CHARACTERS = 20_000_000
 
 
@@ -22,7 +20,7 @@ class Fields(dict[str, int]):
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
         self.names: list[str] = []
-        self._keys = array("q")
+        self.keys_by_field = np.zeros(64, np.int64)
         self._characters = 0
         self._ignored = {*reading.reserved, *reading.drop}
         self._ignored_parents = tuple(f"{name}." for name in reading.drop)
@@ -32,18 +30,26 @@ class Fields(dict[str, int]):
         if name in self._ignored or name.startswith(self._ignored_parents):
             self[name] = IGNORED
         else:
-            self[name] = len(self.names)
+            field = len(self.names)
+            if field == len(self.keys_by_field):  # never grown in place: another thread reads it
+                self.keys_by_field = np.tile(self.keys_by_field, 2)
+            self.keys_by_field[field] = number_key(name)
             self.names.append(name)
-            self._keys.append(number_key(name))
+            self[name] = field
         return self[name]
 
     @property
     def full(self) -> bool:
-        return len(self) > _MOST_FIELDS or self._characters > _MOST_CHARACTERS
+        return len(self) > MOST_FIELDS or self._characters > _MOST_CHARACTERS
 
     def feature_keys(self, fields: Ints) -> Ints:
-        return np.frombuffer(self._keys, np.int64)[fields]
+        return self.keys_by_field[fields]
+
+    def names_of(self, fields: Ints) -> list[str]:
+        return [self.names[field] for field in fields.tolist()]
 
     def named(self, fields: Ints) -> set[str]:
-        distinct = set(fields.tolist()) if len(fields) < 500 else np.bincount(fields).nonzero()[0]
+        distinct = (
+            set(fields.tolist()) if len(fields) < 500 else np.bincount(fields).nonzero()[0].tolist()
+        )
         return set(map(self.names.__getitem__, distinct))

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from streamlearn.errors import StreamlearnError, quoted
 from streamlearn.reading.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE
+from streamlearn.reading.formats.numerals import Numerals
+from streamlearn.reading.formats.rows import split_row
 from streamlearn.reading.header import listed
-from streamlearn.reading.numerals import Numerals
-from streamlearn.reading.rows import split_row
 from streamlearn.records.values import read_text
 
 SAMPLE_ROWS = 200
@@ -27,6 +27,14 @@ class Dialect:
     trailing: bool
     """Whether rows may end with one separator too many."""
     numerals: Numerals
+
+    def may_respell(self, text: bytes, rows: int) -> bool:
+        """Whether this many rows of strict CSV may hold numbers that are not plainly spelled."""
+        if self.numerals.gaps or self.numerals.decimal == ",":
+            return True
+        if self.separator != ",":
+            return b"," in text
+        return b'"' in text and text.count(b",") > rows * (len(self.names) - 1)
 
 
 @dataclass

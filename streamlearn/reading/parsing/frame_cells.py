@@ -1,26 +1,28 @@
-"""The values of a table."""
+"""The values of a table, by polars: the general way."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from streamlearn.jit import Ints
-from streamlearn.reading.cells import Cells, Parsed
-from streamlearn.reading.chunks import JSON_FRACTION, JSON_INTEGER, SPACES, Table
-from streamlearn.reading.fields import IGNORED, Fields
-from streamlearn.reading.json_cells import as_prose, coded
-from streamlearn.reading.texts import CATEGORY, FEW, NO_TEXTS, PROSE, Texts
+from streamlearn.jit import Ints, StridedTable
+from streamlearn.reading.chunks import JSON_FRACTION, JSON_INTEGER, SPACES
+from streamlearn.reading.parsing.cells import Cells, Parsed
+from streamlearn.reading.parsing.fields import IGNORED, Fields
+from streamlearn.reading.parsing.json_cells import as_prose, coded
+from streamlearn.reading.parsing.texts import CATEGORY, FEW, NO_TEXTS, PROSE, Texts
+
+_NUMBER = re.compile(r"\s*[+-]?[\d.]+([eE][+-]?\d+)?\s*")
 
 
-def parse_table(table: Table, names: Sequence[str], fields: Fields) -> Parsed:
-    reading, numbers, series = fields.reading, table.numbers, table.frame.get_columns()
+def parse_frame(frame: pl.DataFrame, names: Sequence[str], fields: Fields) -> Parsed:
+    reading, series = fields.reading, frame.get_columns()
     numbered = np.array([fields[name] for name in names], np.int64)
     used = numbered != IGNORED
     prose = np.array([name in reading.text for name in names])
-    is_dense = (used & ~prose)[numbers.columns]
-    dense = np.array(numbers.columns, np.int64)[is_dense]
+    dense, columns, unread = _numbers(frame, np.flatnonzero(used & ~prose).tolist())
     used[dense] = False
     textual = np.flatnonzero(used)
     texts = _whole_columns(
@@ -28,33 +30,51 @@ def parse_table(table: Table, names: Sequence[str], fields: Fields) -> Parsed:
         numbered[textual],
         np.where(prose[textual], PROSE, CATEGORY),
     )
-    if unread := [column for column in dense.tolist() if column in numbers.unread]:
-        rows = np.concatenate([numbers.unread[column] for column in unread])
+    if unread:
+        rows = np.concatenate([unread[column] for column in unread])
         strays = Texts.of(
-            pl.concat([series[column].gather(numbers.unread[column]) for column in unread]),
+            pl.concat([series[column].gather(unread[column]) for column in unread]),
             rows,
-            np.repeat(numbered[unread], [len(numbers.unread[column]) for column in unread]),
+            np.repeat(numbered[list(unread)], [len(unread[column]) for column in unread]),
             np.full(len(rows), CATEGORY),
         )
         texts += strays[np.argsort(rows, kind="stable")]
-    adjacent = np.flatnonzero(is_dense)
-    if len(adjacent) and adjacent[-1] - adjacent[0] < len(adjacent):  # a view saves a copy
-        columns = numbers.values[:, adjacent[0] : adjacent[-1] + 1]
-    else:
-        columns = numbers.values[:, adjacent]
 
     def column(name: str | None) -> pl.Series:
         if name in names:
             return series[names.index(name)]
-        return pl.repeat(None, len(table.frame), dtype=pl.String, eager=True)
+        return pl.repeat(None, len(frame), dtype=pl.String, eager=True)
 
     return Parsed(
         Cells(fields, numbered[dense], columns, texts=texts),
         *_coded(column(reading.label)),
-        ids=None if reading.id is None else _json_values(column(reading.id)),
+        ids=None if reading.id is None else json_values(column(reading.id)),
         times=None if reading.time is None else column(reading.time).to_list(),
         faults={},
     )
+
+
+def _numbers(
+    frame: pl.DataFrame, among: list[int]
+) -> tuple[list[int], StridedTable, dict[int, Ints]]:
+    """The columns that hold numbers, those, and by column the rows that hold something else."""
+    # Which columns are tried here affects only speed: the other cells are read as texts.
+    some, kinds = list(map(frame.row, range(0, len(frame), len(frame) // 8 + 1))), frame.dtypes
+    columns = [
+        column
+        for column in among
+        if kinds[column] != pl.String or any(_NUMBER.fullmatch(row[column] or "") for row in some)
+    ]
+    if not columns:
+        return [], np.empty((len(frame), 0)), {}
+    cells = frame[:, columns]
+    parsed = cells.cast(pl.Float64, strict=False)
+    unread = {
+        column: np.flatnonzero((before.is_not_null() & after.is_null()).to_numpy())
+        for column, before, after in zip(columns, cells, parsed, strict=True)
+        if after.null_count() > before.null_count()
+    }
+    return columns, parsed.to_numpy(writable=True), unread
 
 
 def _whole_columns(columns: list[pl.Series], fields: Ints, kinds: Ints) -> Texts:
@@ -75,10 +95,10 @@ def _prose(cells: pl.Series) -> pl.Series:
     rows = cells.str.strip_chars(SPACES).str.contains(f"^(?:{JSON_FRACTION})$").arg_true()
     if not len(rows):
         return cells
-    return cells.clone().scatter(rows, list(map(str, _json_values(cells.gather(rows)))))
+    return cells.clone().scatter(rows, list(map(str, json_values(cells.gather(rows)))))
 
 
-def _json_values(cells: pl.Series) -> list[Any]:
+def json_values(cells: pl.Series) -> list[Any]:
     if cells.dtype != pl.String:
         return [cell if cell == cell else None for cell in cells.to_list()]
     stripped = cells.str.strip_chars(SPACES)

@@ -10,10 +10,10 @@ from itertools import filterfalse, islice
 import msgspec
 
 from streamlearn.errors import StreamlearnError
-from streamlearn.reading.chunks import Chunk, JsonLines
-from streamlearn.reading.delimited import DelimitedReader
-from streamlearn.reading.dialect import SAMPLE_BYTES, SAMPLE_ROWS, Dialect, find_layout
-from streamlearn.reading.lines import Lines
+from streamlearn.reading.chunks import JsonLines, Table
+from streamlearn.reading.formats.delimited import DelimitedReader
+from streamlearn.reading.formats.dialect import SAMPLE_BYTES, SAMPLE_ROWS, Dialect, find_layout
+from streamlearn.reading.formats.lines import Lines
 from streamlearn.reading.options import Reading
 from streamlearn.records.batch import NO_PARTITION
 from streamlearn.stream import Json
@@ -39,7 +39,7 @@ class TextFile:
         self._dialect = msgspec.convert(saved["dialect"], Dialect | None)
         return (self._input.consumed, self._input.digest) == (saved["bytes"], saved["digest"])
 
-    def chunks(self) -> Iterator[tuple[Chunk, Json]]:
+    def chunks(self) -> Iterator[tuple[Table | JsonLines, Json]]:
         if not self._input.consumed:
             self._recognize()
         dialect = msgspec.to_builtins(self._dialect)
@@ -80,10 +80,10 @@ class TextFile:
 
     def _is_json(self, text: bytes) -> bool:
         head = text[:SAMPLE_BYTES].removeprefix(codecs.BOM_UTF8).lstrip()
-        if re.match(rb'\[\s*\{\s*"|\{\s*\n\s*"', head):
+        if re.match(rb'\{\s*\n\s*"', head):
             raise StreamlearnError(
-                f"{self._name} is JSON, but not one object a line; convert it with "
-                f"jq -c '{'.[]' if head.startswith(b'[') else '.'}'"
+                f"{self._name} is JSON, but neither an array nor one object a line; "
+                "convert it with jq -c '.'"
             )
         starts = [line.lstrip()[:1] for line in head.split(b"\n", 20)[:20] if line.strip()]
         named = self._name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
@@ -106,7 +106,7 @@ class TextFile:
             return held if stop < 0 else held[: stop + 1]
         return b"".join(islice(io.BytesIO(held), most))
 
-    def _json_lines(self) -> Iterator[Chunk]:
+    def _json_lines(self) -> Iterator[JsonLines]:
         while text := self._next_lines(self._most_rows):
             lines = io.BytesIO(text).readlines()
             values = list(filterfalse(bytes.isspace, lines))
@@ -119,7 +119,7 @@ class TextFile:
             self._consume(len(text), len(lines))
             yield JsonLines(NO_PARTITION, offsets, values, lines=numbers)
 
-    def _tables(self, dialect: Dialect) -> Iterator[Chunk]:
+    def _tables(self, dialect: Dialect) -> Iterator[Table]:
         reader, lines = DelimitedReader(dialect, self._reading, self._notices), self._input
         yield reader.header()
         most = usual = min(self._most_rows, _MOST_CELLS // len(dialect.names) + 1)

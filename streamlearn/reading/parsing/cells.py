@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from streamlearn.jit import Floats, Ints, StridedTable, compiled
-from streamlearn.reading.fields import Fields
-from streamlearn.reading.text_kernel import key_texts
-from streamlearn.reading.texts import (
+from streamlearn.reading.parsing.fields import Fields
+from streamlearn.reading.parsing.text_kernel import key_texts
+from streamlearn.reading.parsing.texts import (
     NO_INTS,
     NO_TEXTS,
     PROSE,
@@ -19,7 +19,7 @@ from streamlearn.reading.texts import (
     Texts,
     read_texts,
 )
-from streamlearn.reading.words import spaced, word_keys
+from streamlearn.reading.parsing.words import spaced, word_keys
 from streamlearn.records.batch import Features
 from streamlearn.records.keys import category_name
 from streamlearn.records.values import MAX_MAGNITUDE, Value, unusable_number
@@ -100,11 +100,14 @@ class Cells:
     @cached_property
     def text_keys(self) -> Ints:
         """The key of each text, taken whole."""
-        texts, keys = self.texts, self.fields.feature_keys(self.texts.fields)
-        if len(keys):
-            buffer = np.frombuffer(texts.buffer, np.uint8)
-            compiled(key_texts)(buffer, texts.starts, texts.stops, keys)
-        return keys
+        return self._keys_of(self.texts)
+
+    def _keys_of(self, texts: Texts) -> Ints:
+        if not len(texts):
+            return NO_INTS
+        job = texts.keying(self.fields.keys_by_field, len(texts))
+        compiled(key_texts, nogil=True)(job)
+        return job.keys
 
     def record(self, row: int, *, as_words: bool = False) -> dict[str, Any]:
         one, names = self.between(row, row + 1), self.fields.names
@@ -128,34 +131,35 @@ class Cells:
         record |= {name: tuple(sorted(found)) for name, found in tags.items() if found}
         return dict(sorted(record.items()))
 
+    @cached_property
     def features(self) -> Features:
         is_prose = self.texts.kinds == PROSE
-        whole, words = self, NO_TEXTS
+        whole, words = self.texts, NO_TEXTS
         prose_keys = counts = NO_INTS
         if is_prose.any():
-            whole, words = replace(self, texts=self.texts[~is_prose]), spaced(self.texts[is_prose])
-            prose_keys, counts = word_keys(words, self.fields.feature_keys(words.fields))
+            whole, words = self.texts[~is_prose], spaced(self.texts[is_prose])
+            prose_keys, counts = word_keys(words, self.fields.keys_by_field)
+        text_keys = self.text_keys if whole is self.texts else self._keys_of(whole)
         number_keys = self.fields.feature_keys(self.numbers.fields)
         parts = [
             (self.numbers.rows, number_keys, self.numbers.values),
-            (whole.texts.rows, whole.text_keys, np.ones(len(whole.texts))),
+            (whole.rows, text_keys, np.ones(len(whole))),
             (np.repeat(words.rows, counts), prose_keys, np.ones(len(prose_keys))),
         ]
         merged = sum((Entries(*part) for part in parts), NO_ENTRIES)
         column_keys = self.fields.feature_keys(self.column_fields)
+        # `names` must not hold `self`, which caches it: the cycle would keep the arrays alive.
+        names_of, column_fields, numbers = self.fields.names_of, self.column_fields, self.numbers
 
         def names(keys: Ints) -> Sequence[str]:
             named: dict[int, str] = {}
-            for own, fields in (
-                (column_keys, self.column_fields),
-                (number_keys, self.numbers.fields),
-            ):
+            for own, fields in (column_keys, column_fields), (number_keys, numbers.fields):
                 at = _first_places(own, keys)
-                named.update(zip(own[at].tolist(), self._names(fields[at]), strict=True))
-            at = _first_places(whole.text_keys, keys)
-            texts = whole.texts[at]
-            spelled = map(category_name, self._names(texts.fields), texts.strings())
-            named.update(zip(whole.text_keys[at].tolist(), spelled, strict=True))
+                named.update(zip(own[at].tolist(), names_of(fields[at]), strict=True))
+            at = _first_places(text_keys, keys)
+            texts = whole[at]
+            spelled = map(category_name, names_of(texts.fields), texts.strings())
+            named.update(zip(text_keys[at].tolist(), spelled, strict=True))
             at = _first_places(prose_keys, keys)
             stops = np.cumsum(counts)
             entries = np.searchsorted(stops, at, side="right")
@@ -164,16 +168,12 @@ class Cells:
             found = (
                 split[entry][back] for entry, back in zip(entries, at - stops[entries], strict=True)
             )
-            spelled = map(category_name, self._names(words.fields[entries]), found)
+            spelled = map(category_name, names_of(words.fields[entries]), found)
             named.update(zip(prose_keys[at].tolist(), spelled, strict=True))
             return [named[key] for key in keys.tolist()]
 
-        starts = np.zeros(len(self) + 1, np.int64)
-        np.cumsum(np.bincount(merged.rows, minlength=len(self)), out=starts[1:])
+        starts = np.searchsorted(merged.rows, np.arange(len(self) + 1))
         return Features(column_keys, self.columns, starts, merged.fields, merged.values, names)
-
-    def _names(self, fields: Ints) -> list[str]:
-        return [self.fields.names[field] for field in fields.tolist()]
 
 
 def _alone(text: str) -> Texts:

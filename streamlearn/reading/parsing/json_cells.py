@@ -1,4 +1,4 @@
-"""The values of JSON messages: the usual shape through a `Shape`, any other record by record."""
+"""The values of JSON messages: in bulk by the scanner, and what it declines by msgspec."""
 
 from collections.abc import Sequence
 from itertools import chain, compress
@@ -8,16 +8,14 @@ import numpy as np
 
 from streamlearn.errors import BadRecord, quoted
 from streamlearn.jit import Ints
-from streamlearn.reading.cells import Cells, Entries, Parsed
-from streamlearn.reading.chunks import MAX_RECORD_BYTES
-from streamlearn.reading.fields import IGNORED, Fields
-from streamlearn.reading.json_text import load
-from streamlearn.reading.shapes import Shape
-from streamlearn.reading.texts import CATEGORY, NO_INTS, PROSE, TAG, Texts
+from streamlearn.reading.parsing.cells import Cells, Entries, Parsed
+from streamlearn.reading.parsing.fields import IGNORED, Fields
+from streamlearn.reading.parsing.json_scanner import JsonScanner
+from streamlearn.reading.parsing.json_text import load
+from streamlearn.reading.parsing.texts import CATEGORY, NO_INTS, PROSE, TAG, Texts
 from streamlearn.records.values import MAX_MAGNITUDE, flatten
 
-_SHAPE_SAMPLE = 64
-_RECORDS_BETWEEN_SHAPES = 20_000
+_FEWEST_TO_SCAN = 8
 _NUMBER, _TEXT, _TAGS, _NOTHING = range(4)
 _SORTS = {
     float: _NUMBER,
@@ -33,20 +31,29 @@ _SCALARS = frozenset(_SORTS)
 class JsonParser:
     def __init__(self, fields: Fields) -> None:
         self.fields = fields
-        self._shape: Shape | None = None
-        self._misses = _RECORDS_BETWEEN_SHAPES
+        self._scanner: JsonScanner | None = None
+
+    @property
+    def full(self) -> bool:
+        return self.fields.full or bool(self._scanner and self._scanner.full)
 
     def parse(self, messages: Sequence[bytes | None]) -> Parsed:
         reading, count = self.fields.reading, len(messages)
-        if count >= _SHAPE_SAMPLE and self._misses >= _RECORDS_BETWEEN_SHAPES:
-            self._shape, self._misses = Shape.of(_sample(messages), self.fields), 0
-        if self._shape and count >= _SHAPE_SAMPLE // 8:
-            cells, reserved, others = self._shape.parse(messages)
-            self._misses += len(others)
+        codes, spellings = np.zeros(count, np.int64), list[Any]([None])
+        if count >= _FEWEST_TO_SCAN:
+            self._scanner = self._scanner or JsonScanner(self.fields)
+            scanned = self._scanner.scan(messages)
+            cells, others = scanned.cells, scanned.declined
+            codes, spellings = scanned.reserved[reading.label][0].coded()
+            reserved = {
+                name: scanned.values(name)
+                for name in (reading.id, reading.time)
+                if name is not None
+            }
         else:
             cells, others = Cells(self.fields, NO_INTS, np.empty((count, 0))), list(range(count))
             reserved = {name: [None] * count for name in reading.reserved}
-            self._misses += count
+        labels = []
         records, rows, faults = [], [], {}
         for row in others:
             try:
@@ -56,13 +63,18 @@ class JsonParser:
                 continue
             records.append(record)
             rows.append(row)
-            for name, value in own.items():
-                reserved[name][row] = value
+            labels.append(own[reading.label])
+            for name, values in reserved.items():
+                values[row] = own[name]
         if records:
             self._add(cells, records, rows)
+            own_codes, own_spellings = coded(labels)
+            codes[rows] = own_codes + len(spellings)
+            spellings += own_spellings
         return Parsed(
             cells,
-            *coded(reserved[reading.label]),
+            codes,
+            spellings,
             ids=None if reading.id is None else reserved[reading.id],
             times=None if reading.time is None else reserved[reading.time],
             faults=faults,
@@ -101,7 +113,7 @@ class JsonParser:
             floats = np.array(numbers, np.float64)
         except OverflowError:
             floats = np.array([n if abs(n) <= MAX_MAGNITUDE else np.inf for n in numbers], float)
-        cells.numbers = Entries(rows[chosen], fields[chosen], floats)
+        cells.numbers += Entries(rows[chosen], fields[chosen], floats)
         if (chosen := sorts == _TEXT).any():
             kinds = np.full(np.count_nonzero(chosen), CATEGORY)
             for name in self.fields.reading.text:
@@ -113,19 +125,6 @@ class JsonParser:
             at = np.repeat(np.flatnonzero(chosen), list(map(len, lists)))
             tags = list(chain.from_iterable(lists))
             cells.texts += Texts.of(tags, rows[at], fields[at], np.full(len(at), TAG))
-
-
-def _sample(messages: Sequence[bytes | None]) -> list[dict[str, Any]]:
-    records, size = [], 0
-    for message in messages[:: len(messages) // _SHAPE_SAMPLE]:
-        size += len(message or b"")
-        if size > MAX_RECORD_BYTES:
-            break
-        try:
-            records.append(load(message))
-        except BadRecord:
-            continue
-    return records
 
 
 def _take(record: dict[str, Any], name: str) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamlearn.errors import StreamlearnError
 from streamlearn.reading.chunks import MAX_RECORD_BYTES
+from streamlearn.reading.formats.json_array import unwrapped
 
 _GZIP = b"\x1f\x8b"
 _READ_BYTES = 7 * MAX_RECORD_BYTES // 8  # so only the first line of a read can be too long
@@ -29,7 +30,7 @@ class Lines:
         self.digest = 0
         self._file, self._name, self._encoding = file, name, encoding
         self._piped = not file.seekable()
-        self._blocks = _whole_lines(_unix_line_ends(self._utf8()))
+        self._blocks = _whole_lines(unwrapped(_unix_line_ends(self._utf8())))
 
     def extend(self, size: int) -> None:
         """Wait for more input, and take `size` bytes or more of it if they come at once."""

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from streamlearn.jit import Floats, Ints
+from streamlearn.jit import Bytes, Floats, Ints, compiled
 from streamlearn.reading.chunks import SPACES
+from streamlearn.reading.parsing import text_kernel as kernel
 from streamlearn.records.values import BOOLEANS, MINUS_SIGN, MISSING, read_text
+
+if TYPE_CHECKING:
+    import polars as pl
 
 CATEGORY, TAG, PROSE = range(3)
 FEW = 100
@@ -31,9 +34,17 @@ class Texts:
     stops: Ints
 
     @classmethod
-    def of(cls, texts: Sequence[str] | pl.Series, rows: Ints, fields: Ints, kinds: Ints) -> "Texts":
+    def of(
+        cls, texts: "Sequence[str] | pl.Series", rows: Ints, fields: Ints, kinds: Ints
+    ) -> "Texts":
         buffer, starts, stops = packed(texts)
         return cls(buffer, rows, fields, kinds, starts, stops)
+
+    @classmethod
+    def spans(cls, buffer: bytes, starts: Ints, stops: Ints) -> "Texts":
+        """One text a row, of no particular field."""
+        zeros = np.zeros(len(starts), np.int64)
+        return cls(buffer, np.arange(len(starts)), zeros, zeros, starts, stops)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -59,7 +70,26 @@ class Texts:
         spans = zip(self.starts.tolist(), self.stops.tolist(), strict=True)
         return [self.buffer[start:stop].decode() for start, stop in spans]
 
-    def series(self) -> pl.Series:
+    def arrays(self) -> tuple[Bytes, Ints, Ints]:
+        """The buffer, starts and stops as kernels take them."""
+        starts, stops = np.ascontiguousarray(self.starts), np.ascontiguousarray(self.stops)
+        return np.frombuffer(self.buffer, np.uint8), starts, stops
+
+    def keying(self, field_keys: Ints, most_keys: int) -> kernel.Keying:
+        job = kernel.Keying(text_fields=self.fields, field_keys=field_keys)
+        job.text, job.starts, job.stops = self.arrays()
+        job.keys = np.empty(most_keys, np.int64)
+        return job
+
+    def coded(self) -> tuple[Ints, list[str]]:
+        """Each text's index into a list that has few repeats, and that list."""
+        codes, firsts = np.empty((2, len(self)), np.int64)
+        count = compiled(kernel.code_texts)(*self.arrays(), np.full(1 << 13, -1), codes, firsts)
+        return codes, self[firsts[:count]].strings()
+
+    def series(self) -> "pl.Series":
+        import polars as pl  # slow to import, and most files never need it
+
         whole = pl.repeat(pl.lit(self.buffer), len(self))
         spans = whole.bin.slice(pl.Series(self.starts), pl.Series(self.stops - self.starts))
         return pl.select(spans.cast(pl.String)).to_series()
@@ -68,10 +98,10 @@ class Texts:
 NO_TEXTS = Texts(b"", NO_INTS, NO_INTS, NO_INTS, NO_INTS, NO_INTS)
 
 
-def packed(texts: Sequence[str] | pl.Series) -> tuple[bytes, Ints, Ints]:
+def packed(texts: "Sequence[str] | pl.Series") -> tuple[bytes, Ints, Ints]:
     """The texts end to end in UTF-8, with where each starts and stops. A null is empty."""
-    if isinstance(texts, pl.Series):
-        buffer = texts.str.join("").cast(pl.Binary).item()
+    if not isinstance(texts, Sequence):
+        buffer = texts.str.join("").item().encode()
         lengths = texts.str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
     else:
         encoded = list(map(str.encode, texts))
@@ -80,19 +110,22 @@ def packed(texts: Sequence[str] | pl.Series) -> tuple[bytes, Ints, Ints]:
     return buffer, stops - lengths, stops
 
 
-def _doubt_tables() -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Whether a text may be more than a bare category: by length and first byte, by last byte."""
-    first, last = np.zeros((_LONG + 1, 256), bool), np.zeros(256, bool)
-    first[0] = first[:, list(b"0123456789+-." + MINUS_SIGN.encode()[:1])] = True
+def _doubt_tables() -> tuple[Bytes, Ints]:
+    """What shows that a text may be more than a bare category; see `find_doubts`."""
+    edges, words = np.zeros(256, np.uint8), np.zeros((_LONG + 1, 256), np.int64)
+    edges[list(b"0123456789+-." + MINUS_SIGN.encode()[:1])] = kernel.ODD_START
     for space in SPACES:
-        first[:, space.encode()[0]] = last[space.encode()[-1]] = True
+        edges[space.encode()[0]] |= kernel.ODD_START
+        edges[space.encode()[-1]] |= kernel.ODD_END
     for word in {*MISSING, *BOOLEANS, "inf", "infinity"} - {""}:
-        first[len(word), [ord(word[0]), ord(word[0].upper())]] = True
-    return first.ravel(), last
+        spelled = int.from_bytes(byte | kernel.LOWER_CASE for byte in word.encode())
+        at = len(word), [ord(word[0]), ord(word[0].upper())]
+        words[at] = -1 if words[at].any() else spelled
+    return edges, words.ravel()
 
 
-_LONG = 9
-_DOUBTFUL_START, _DOUBTFUL_END = _doubt_tables()
+_LONG = kernel.LONGEST_WORD + 1
+_EDGES, _WORDS = _doubt_tables()
 
 
 def read_texts(texts: Texts) -> tuple[Texts, Texts, Floats]:
@@ -102,9 +135,9 @@ def read_texts(texts: Texts) -> tuple[Texts, Texts, Floats]:
     """
     if not len(texts):
         return texts, texts, np.zeros(0)
-    buffer = np.frombuffer(texts.buffer + b" ", np.uint8)
-    shape = np.minimum(texts.stops - texts.starts, _LONG) << 8 | buffer[texts.starts]
-    doubtful = np.flatnonzero(_DOUBTFUL_START[shape] | _DOUBTFUL_END[buffer[texts.stops - 1]])
+    found = np.empty(len(texts), np.int64)
+    find_doubts = compiled(kernel.find_doubts, nogil=True)
+    doubtful = found[: find_doubts(*texts.arrays(), _EDGES, _WORDS, found)]
     if not len(doubtful):
         return texts, NO_TEXTS, np.zeros(0)
     some = texts[doubtful]
@@ -140,7 +173,7 @@ def _read_many(texts: Texts) -> _Read:
     lengths = stripped.str.len_bytes().to_numpy().astype(np.int64)
     if not texts.buffer.isascii():
         stripped = stripped.str.replace_all(MINUS_SIGN, "-", literal=True)
-    numbers = stripped.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    numbers = stripped.cast(float, strict=False).to_numpy(writable=True)
     missing = np.zeros(len(texts), bool)
     short = np.flatnonzero(np.isnan(numbers) & (lengths < _LONG))
     folded = stripped.gather(short).str.to_lowercase()

@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from streamlearn.jit import Ints, compiled
-from streamlearn.reading.text_kernel import SPACE, key_words
-from streamlearn.reading.texts import Texts, packed
+from streamlearn.reading.parsing.text_kernel import SPACE, key_words
+from streamlearn.reading.parsing.texts import NO_INTS, Texts, packed
 
 _ASCII_WORDS = bytes(
     byte if byte > 127 else ord(chr(byte).lower()) if chr(byte).isalnum() else SPACE
@@ -20,11 +19,14 @@ _BETWEEN = r"[^\p{L}\p{M}\p{N}\p{So}\p{Sc}\x00-\x7f]"
 
 def spaced(prose: Texts) -> Texts:
     """The same texts in lower case, with only spaces between their words."""
-    high = np.flatnonzero(np.frombuffer(prose.buffer, np.uint8) > 127)
-    foreign = np.flatnonzero(
-        np.searchsorted(high, prose.starts) < np.searchsorted(high, prose.stops)
-    )
+    foreign = NO_INTS
+    if not prose.buffer.isascii():
+        high = np.flatnonzero(np.frombuffer(prose.buffer, np.uint8) > 127)
+        before, after = np.searchsorted(high, (prose.starts, prose.stops))
+        foreign = np.flatnonzero(before < after)
     if len(foreign):
+        import polars as pl  # slow to import, and ASCII does not need it
+
         lowered = pl.lit(prose[foreign].series()).str.to_lowercase()
         apart = lowered.str.replace_all(_BETWEEN, " ").str.replace_all(_ALONE, " $0 ")
         buffer, starts, stops = packed(pl.select(apart).to_series())
@@ -37,8 +39,6 @@ def spaced(prose: Texts) -> Texts:
 
 def word_keys(words: Texts, field_keys: Ints) -> tuple[Ints, Ints]:
     """The keys of all the words of `spaced` texts, and how many each text has."""
-    keys = np.empty(int((words.stops - words.starts).sum()) // 2 + len(words), np.int64)
-    counts = np.empty(len(words), np.int64)
-    buffer = np.frombuffer(words.buffer, np.uint8)
-    total = compiled(key_words)(buffer, words.starts, words.stops, field_keys, keys, counts)
-    return keys[:total], counts
+    job = words.keying(field_keys, int((words.stops - words.starts).sum()) // 2 + len(words))
+    job.counts = np.empty(len(words), np.int64)
+    return job.keys[: compiled(key_words, nogil=True)(job)], job.counts

@@ -1,0 +1,1 @@
+"""Bytes in, chunks out: the file formats, and where their records begin and end."""

@@ -1,0 +1,1 @@
+"""Chunks in, cells out: what each value is, whatever came before it."""
