@@ -44,10 +44,15 @@ word = cast(Callable[[int], int], np.int64)
 """Wraps a constant argument, for each value of which numba would compile the callee again."""
 
 
-def inner(function: Function) -> Function:
+def inner(function: Function, **options: Any) -> Function:
     """Mark a function that only kernels call."""
-    jit = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    jit = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS, **options)
     return cast(Function, jit(function))
+
+
+def in_any_order(function: Function) -> Function:
+    """`inner`, for sums whose last bits may vary with the order that the compiler chooses."""
+    return inner(function, fastmath={"reassoc", "contract"})
 
 
 @functools.cache

@@ -6,8 +6,14 @@ from streamlearn.jit import inner
 from streamlearn.learner.table_kernel import SERVED_LANES, Weights, Workspace
 
 MEMORY = 0.995
-# One temperature needs few records, so after the first ones only a sample is used.
-CALIBRATE_ALL_UNTIL, CALIBRATE_EVERY = 2000, 7
+
+
+@inner
+def until_calibration(model: Weights) -> int:
+    """Records to go. One temperature needs few, so after the first ones only a sample is used."""
+    if model.seen < 2000:
+        return 0
+    return -model.seen % 7 if model.average or model.seen < 20_000 else -model.seen % 61
 
 
 @inner

@@ -7,8 +7,8 @@ import numpy as np
 from streamlearn.errors import BadRecord
 from streamlearn.jit import Floats, Ints, Kernel
 from streamlearn.learner.learner import Learner
-from streamlearn.learner.rule_kernel import NEEDS_ROOM, NEW_LABEL, UNUSABLE, Outcomes, step_rows
-from streamlearn.learner.table_kernel import LAST_BUCKET_KEY
+from streamlearn.learner.rule_kernel import NEEDS_ROOM, UNUSABLE, step_rows
+from streamlearn.learner.table_kernel import LAST_BUCKET_KEY, NEW_LABEL, Outcomes
 from streamlearn.records.batch import NO_LABEL, Features, Label
 from streamlearn.records.rows_kernel import Record, Rows
 

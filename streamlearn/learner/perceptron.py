@@ -10,8 +10,7 @@ from river import base
 from streamlearn.errors import BadRecord, WrongCall
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.lesson import Lesson
-from streamlearn.learner.rule_kernel import Outcomes
-from streamlearn.learner.table_kernel import RAW
+from streamlearn.learner.table_kernel import RAW, Outcomes
 from streamlearn.limits import MAX_FEATURES
 from streamlearn.records.batch import NO_LABEL
 from streamlearn.records.frames import Frame

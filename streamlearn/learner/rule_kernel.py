@@ -10,24 +10,26 @@ catches up on the eras that it missed when it is next used.
 
 import numpy as np
 
-from streamlearn.jit import Floats, FloatTable, Ints, Struct, inner, struct, word
+from streamlearn.jit import inner, word
 from streamlearn.learner.calibration_kernel import (
-    CALIBRATE_ALL_UNTIL,
-    CALIBRATE_EVERY,
     calibrate,
     fill_probabilities,
+    until_calibration,
 )
 from streamlearn.learner.inputs_kernel import prepare, update_statistics
+from streamlearn.learner.skim_kernel import can_skim, skim
 from streamlearn.learner.table_kernel import (
     ERA,
     LANES,
     LONG,
     MOVED,
+    NEW_LABEL,
     OVERALL,
     RAW,
     SERVED_LANES,
     SHORT,
     WEIGHTS,
+    Outcomes,
     Weights,
     Workspace,
     add_row,
@@ -42,23 +44,7 @@ ERA_LENGTH = 4096
 FADE_BY_ERAS = np.array([SHORT_FADE, LONG_FADE]) ** (ERA_LENGTH * np.arange(16)[:, None])
 FADE_BY_ERAS[2:, 0] = FADE_BY_ERAS[-1] = 0.0
 
-NEW_LABEL = -2
 UNUSABLE, NEEDS_ROOM = -3, -4
-
-
-@struct
-class Outcomes(Struct):
-    """For each row of a batch: its label, and what the learner made of it."""
-
-    labels: Ints
-    places: Ints
-    """The learner's place for each of the batch's labels, or `NEW_LABEL`."""
-    weights: Floats
-    """Empty when every row weighs 1."""
-    served: Ints
-    rivals: Ints
-    probabilities: FloatTable
-    """A column for each of the learner's places. Empty when not wanted."""
 
 
 @inner
@@ -86,9 +72,7 @@ def step(
     prepare(model, work, record)
     _score(model, work, size)
     best = _best(model, work, model.leader)
-    calibrating = learning and (
-        model.seen < CALIBRATE_ALL_UNTIL or model.seen % CALIBRATE_EVERY == 0
-    )
+    calibrating = learning and not until_calibration(model)
     if with_probabilities or calibrating:
         fill_probabilities(model, work, best)
     work.rival = NO_LABEL
@@ -225,7 +209,8 @@ def step_rows(
     A row with a new label is predicted, but not learned.
     """
     with_probabilities = len(outcomes.probabilities) > 0
-    for row in range(start, stop):
+    skimming, row = can_skim(model, outcomes), start
+    while row < stop:
         label = outcomes.labels[row]
         if label != NO_LABEL:
             label = outcomes.places[label]
@@ -237,4 +222,7 @@ def step_rows(
                 outcomes.probabilities[row, place] = work.probabilities[place]
         if served < NO_LABEL or (label == NEW_LABEL and weight > 0):
             return row
+        row += 1
+        if skimming and record.complete:
+            row = skim(model, work, record, rows, outcomes, row, stop)
     return stop

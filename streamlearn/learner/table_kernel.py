@@ -12,6 +12,8 @@ RAW, SHORT, LONG, OVERALL, MOVED = range(5)
 LANES = 5
 SERVED_LANES = 4
 
+NEW_LABEL = -2
+
 # Keys below this are the bias and the hidden units; hash buckets follow it.
 FIRST_BUCKET_KEY, LAST_BUCKET_KEY = 1 << 22, 1 << 32
 
@@ -64,6 +66,21 @@ class Workspace(Struct):
     probabilities: Floats
     rival: int
     """The label that the last record was mistaken for, if it caused an update."""
+
+
+@struct
+class Outcomes(Struct):
+    """For each row of a batch: its label, and what the learner made of it."""
+
+    labels: Ints
+    places: Ints
+    """The learner's place for each of the batch's labels, or `NEW_LABEL`."""
+    weights: Floats
+    """Empty when every row weighs 1."""
+    served: Ints
+    rivals: Ints
+    probabilities: FloatTable
+    """A column for each of the learner's places. Empty when not wanted."""
 
 
 @inner

@@ -1,7 +1,7 @@
 """Counts the outcome of each labelled record."""
 
 from streamlearn.jit import Ints, IntTable, Struct, inner, struct, word
-from streamlearn.learner.rule_kernel import Outcomes
+from streamlearn.learner.table_kernel import Outcomes
 from streamlearn.monitor.sums_kernel import (
     MAX_WIDTH,
     OFFSET,

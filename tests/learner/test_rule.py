@@ -137,3 +137,14 @@ def test_averaging_leaves_the_rule_alone():
     for x, y, w in stream:
         model.learn_one(x, y, w)
     assert nonzero(model) == textbook(stream)
+
+
+@pytest.mark.parametrize("step", [1, 0.1])
+def test_a_long_table_full_of_ties_and_near_ties_equals_the_loop(step):
+    X, y = gaussian(25_000, 6, seed=0, flipped=0.02)
+    X = X.round() * step
+    looped, batched = Perceptron(), Perceptron()
+    for x, label in records(X, y):
+        looped.learn_one(x, label)
+    batched.learn_many(X, y)
+    assert pickle.dumps(looped) == pickle.dumps(batched)
