@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from streamlearn.jit import Bytes, Floats, FloatTable, Ints, IntTable, Struct, inner, struct
+from streamlearn.jit import Bytes, Floats, FloatTable, Ints, IntTable, Struct, inner, struct, word
 from streamlearn.reading.formats.row_kernel import Writable
 from streamlearn.reading.machine import peek
 from streamlearn.reading.parsing.number_kernel import MINUS, ZERO, read_number
@@ -116,7 +116,7 @@ def _scan_record(scan: Scan, at: int, end: int, count: int) -> int:
     at = _skip_blanks(text, at)
     if peek(text, at) != OPEN:
         return 0
-    parent = node = depth = 0
+    parent = node = depth = word(0)
     closer, in_tags = CLOSE, False
     while True:  # `at` is on an opening bracket, with `node` 0, or on the comma after `node`
         at = _skip_blanks(text, at + 1)
@@ -133,11 +133,11 @@ def _scan_record(scan: Scan, at: int, end: int, count: int) -> int:
                     at += 1
                     size = nodes[guess, SIZE]
                     if size <= 0 or not _has_key(scan, guess, at):
-                        size, guess = _string_end(text, at)[0] + 1 - at, 0
+                        size, guess = _string_end(text, at)[0] + 1 - at, word(0)
                         if peek(text, at + size - 1) != QUOTE:
                             return 0
                 else:
-                    size = nodes[node, SIZE] - 1 if node else -1
+                    size = nodes[node, SIZE] - 1 if node else word(-1)
                     guess *= nodes[guess, SIZE] == size
                 node = guess or _find_node(scan, parent, at, size)
                 nodes[before, link] = node
@@ -187,7 +187,7 @@ def _scan_record(scan: Scan, at: int, end: int, count: int) -> int:
             tokens[count, START], tokens[count, STOP] = start, stop
             count += 1
             if sort == NEST:
-                parent, node, depth = node, 0, depth + 1
+                parent, node, depth = node, word(0), depth + 1
                 closer = CLOSE if byte == OPEN else CLOSE_LIST
                 in_tags = (byte == OPEN_LIST) & (peek(text, _skip_blanks(text, at + 1)) == QUOTE)
                 if depth == MOST_DEPTH:
@@ -208,7 +208,7 @@ def _scan_record(scan: Scan, at: int, end: int, count: int) -> int:
 
 def scan_records(scan: Scan) -> int:
     """Returns the number of tokens."""
-    count = start = 0
+    count = start = word(0)
     for row in range(len(scan.ends)):
         count = max(count, _scan_record(scan, start, scan.ends[row], count))
         scan.token_stops[row], start = count, scan.ends[row] + 1
