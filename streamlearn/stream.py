@@ -8,7 +8,6 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from streamlearn.jit import Floats, Ints
 from streamlearn.records.batch import NO_PARTITION, Batch, Label, Reject
@@ -72,6 +71,8 @@ class Predictions:
 
     @cached_property
     def json_lines(self) -> bytes:
+        import polars as pl  # slow to import, and most runs write no predictions
+
         rows = slice(None) if self.rows is None else self.rows
         where = '"record":'
         if self.batch.partition != NO_PARTITION:

@@ -14,6 +14,7 @@ from typing import Any, Protocol, TypeVar
 
 import click
 
+from streamlearn.cli.tuning import tune_process
 from streamlearn.errors import StreamlearnError, WrongCall
 
 LOG_LEVELS = ("debug", "info", "warning", "error")
@@ -105,10 +106,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(function)
     def run(log_level: str, **options: Any) -> None:
-        # Records are short-lived and form no cycles: at its defaults the collector would take
-        # a third of the time on a topic. The reading thread needs the lock back promptly.
-        gc.set_threshold(200_000, 50, 100)
-        sys.setswitchinterval(0.0005)
+        tune_process()
         for name in ("stdout", "stderr"):
             if getattr(sys, name) is None:  # closed by whoever started the process
                 setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115

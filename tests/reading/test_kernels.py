@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamlearn.errors import StreamlearnError
+from streamlearn.reading.decoder import Decoder
 from streamlearn.reading.files import FileSource
 from streamlearn.reading.formats.delimited import DelimitedReader
 from streamlearn.reading.options import Reading
@@ -101,3 +102,17 @@ def test_ordinary_messages_are_not_declined():
 )
 def test_ordinary_tables_are_not_declined(file, text):
     assert list(drain(FileSource(str(file(text)))))[-1].grid
+
+
+def test_short_decimals_in_a_table_are_exact_and_their_lookalikes_stay_text(file):
+    rng = random.Random(0)
+    cells = [
+        f"{rng.uniform(-1, 1) * 10 ** rng.randint(0, 9):.{rng.randint(0, 10)}f}"
+        for _ in range(20_000)
+    ]
+    cells += ["1.2.3", "1-2", "--1", "1.x", "12:30", "1/2", "-", "."]
+    decoder = Decoder(Reading(keep=("a",)))
+    chunks = drain(FileSource(str(file("a,label\n" + "".join(f"{cell},1\n" for cell in cells)))))
+    batches = [batch for chunk in chunks for batch in decoder.decode(chunk)]
+    values = [batch.record(row)["a"] for batch in batches for row in range(len(batch))]
+    assert values == [*map(float, cells[:-8]), *cells[-8:]]

@@ -37,6 +37,20 @@ _SCALE = np.array(_scale)
 
 
 @inner
+def _join(eight: int) -> int:
+    """Eight digits, one a byte with the first lowest, as a number."""
+    eight = (eight * 10 + (eight >> 8)) & 0x00FF00FF00FF00FF
+    eight = (eight * 100 + (eight >> 16)) & 0x0000FFFF0000FFFF
+    return (eight * 10000 + (eight >> 32)) & 0xFFFFFFFF
+
+
+@inner
+def _others(eight: int) -> int:
+    """Some upper bits of each byte that is not from 0 to 9."""
+    return (eight | (eight & 15 * _EACH) + 6 * _EACH) & ~(15 * _EACH)
+
+
+@inner
 def _read_digits(text: Bytes, at: int, number: int) -> tuple[int, int]:
     """The number with these digits appended, and where they end.
 
@@ -46,12 +60,8 @@ def _read_digits(text: Bytes, at: int, number: int) -> tuple[int, int]:
     while count == WORD_BYTES:
         base = min(at, len(text) - WORD_BYTES)
         eight = (peek_word(text, base) >> 8 * (at - base)) ^ ZERO * _EACH
-        others = (eight | (eight & 15 * _EACH) + 6 * _EACH) & ~(15 * _EACH)
-        count = trailing_zeros(others) >> 3
-        eight = eight << 32 - 4 * count << 32 - 4 * count
-        eight = (eight * 10 + (eight >> 8)) & 0x00FF00FF00FF00FF
-        eight = (eight * 100 + (eight >> 16)) & 0x0000FFFF0000FFFF
-        number = number * _SHIFTS[count] + ((eight * 10000 + (eight >> 32)) & 0xFFFFFFFF)
+        count = trailing_zeros(_others(eight)) >> 3
+        number = number * _SHIFTS[count] + _join(eight << 32 - 4 * count << 32 - 4 * count)
         at += count
     return number, at
 
@@ -105,3 +115,24 @@ def read_number(text: Bytes, at: int) -> tuple[float, int]:
             return math.nan, at  # too near the middle of two floats
         value *= _SCALE[exponent] / (1 << zeros)
     return -value if negative else value, at
+
+
+@inner
+def read_short_decimal(text: Bytes, start: int, stop: int) -> float:
+    """A cell of up to 7 digits, and perhaps a point and up to 8 more; or NaN to decline.
+
+    With both ends known, the two halves are read at once. A word must fit on either side.
+    """
+    negative = peek(text, start) == MINUS
+    start += negative
+    whole = peek_word(text, start) ^ ZERO * _EACH
+    length = trailing_zeros(_others(whole)) >> 3
+    rest = stop - start - length
+    places = min(max(rest - 1, 0), WORD_BYTES)
+    unused = 32 - 4 * places
+    fraction = (peek_word(text, stop - WORD_BYTES) ^ ZERO * _EACH) & -1 << unused << unused
+    pointed = (peek(text, start + length) == POINT) & (rest == places + 1) & (places > 0)
+    if not ((length > 0) & (length < 8) & ((rest == 0) | pointed) & (_others(fraction) == 0)):
+        return math.nan
+    digits = _join(whole << 64 - 8 * length) * _SHIFTS[np.uint64(places)] + _join(fraction)
+    return float(digits / _EXACT_POWERS[np.uint64(places)] * (1 - 2 * negative))

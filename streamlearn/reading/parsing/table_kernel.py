@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
+
 from streamlearn.jit import Bytes, FloatTable, Ints, IntTable, Struct, struct
 from streamlearn.reading.formats.row_kernel import QUOTE, SPACE, Bounds
-from streamlearn.reading.machine import peek
-from streamlearn.reading.parsing.number_kernel import read_number
+from streamlearn.reading.machine import WORD_BYTES, peek
+from streamlearn.reading.parsing.number_kernel import read_number, read_short_decimal
 
 
 @struct
@@ -32,11 +34,15 @@ def read_cells(plan: TablePlan) -> int:
             cell += 1
             if fields[column] < 0:
                 continue
+            place = places[column]
+            if (place >= 0) & (stop >= WORD_BYTES) & (start + WORD_BYTES < len(text)):
+                numbers[row, np.uint64(place)] = value = read_short_decimal(text, start, stop)
+                if value == value:
+                    continue
             if peek(text, start) == QUOTE:
                 start, stop = start + 1, stop - 1
             while peek(text, start) == SPACE:
                 start += 1
-            place = places[column]
             if place >= 0:
                 value, end = read_number(text, start)
                 while peek(text, end) == SPACE:

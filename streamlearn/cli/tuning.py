@@ -1,0 +1,26 @@
+"""Process-wide settings that a command may choose, and a library may not."""
+
+import gc
+import os
+import sys
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def tune_process() -> None:
+    # Records are short-lived and form no cycles: at its defaults the collector would take a
+    # third of the time on a topic.
+    gc.set_threshold(200_000, 50, 100)
+    sys.setswitchinterval(0.0001)  # the reading threads need the lock back promptly
+    # Our matrices are small, and idle BLAS threads spin on the cores that reading needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_freed_memory()
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each chunk's buffers back to the system, and fault them in again."""
+    import ctypes
+
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
