@@ -1,6 +1,7 @@
 """`streamlearn consume`."""
 
 import hashlib
+import importlib
 import logging
 from contextlib import suppress
 from pathlib import Path
@@ -69,6 +70,7 @@ def consume(job: Job, topic: str, **options: Any) -> None:
     conduct = settings(Conduct, options, live=not options["until_end"])
     if conduct.live:
         warm_up()
+        importlib.import_module("polars")  # writes the predictions
     run = _consume_alone if options["group"] is None else _consume_in_group
     run(job, connection, topic, conduct, options)
 
@@ -92,7 +94,7 @@ def _consume_alone(
         resume=run.position,
         start=options["start"],
         until_end=options["until_end"],
-        fresh=options["fresh"] or options["init_from"] is not None,
+        fresh=run.starts_over,
         with_keys=bool(options["predictions_topic"] or options["dead_letter_topic"]),
         with_timestamps=recipe.late_labels,
         small_chunks=one_by_one(recipe, conduct),

@@ -59,4 +59,7 @@ def publish(job: Job, file: str, topic: str, **options: Any) -> None:
         sink.flush()
     if not sent and not job.stopping():
         raise StreamlearnError(f"Nothing was published: {file} holds no usable record.")
-    log.info("Published %s records to %s; rejected %s.", f"{sent:,}", topic, f"{rejects.count:,}")
+    early = ", and stopped before the end" if job.stopping() else ""
+    plural = "" if sent == 1 else "s"
+    records, rejected = f"{sent:,} record{plural}", f"{rejects.count:,}"
+    log.info("Published %s to %s%s; rejected %s.", records, topic, early, rejected)

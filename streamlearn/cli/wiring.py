@@ -46,7 +46,8 @@ def output_files(job: Job, options: Options, resumed: Json) -> list[Sink]:
 
 def check_paths(options: Options, *inputs: str | Path) -> None:
     """Refuse to write over an input, or to write two things to one file."""
-    taken = {os.path.realpath(path): "an input" for path in inputs}
+    # Standard input may be redirected from a file, to which this name then leads.
+    taken = {os.path.realpath("/dev/stdin" if p == "-" else p): "an input" for p in inputs}
     for name in ("checkpoint", "init_from", "predictions", "rejects", "plot"):
         if (path := options.get(name)) and not path.is_char_device():
             with suppress(FileNotFoundError):
@@ -75,6 +76,11 @@ class Run:
         )
         if self.store and recipe.model:
             models.state(recipe, self.session.monitor.model)  # fail now, if it cannot be saved
+        replaces = self.store is not None and self.store.path.exists()
+        self.starts_over = not self.resumed and bool(
+            options["fresh"] or self._init_from or replaces
+        )
+        """Whether it is known, and meant, that an earlier run's position is given up."""
         self.position: Json | None = self.resumed.get("position")
         self.runner = Runner(self.session, self.store, job.stopping)
 

@@ -19,6 +19,7 @@ from streamlearn.group.state_topic import Interrupted
 from streamlearn.group.team import Team
 from streamlearn.run import models
 from streamlearn.run.options import Conduct, one_by_one
+from streamlearn.run.runner import SAVING_SHARE
 from streamlearn.stream import Json, Progress, Sink
 
 log = logging.getLogger(__name__)
@@ -110,7 +111,7 @@ class Worker:
         if commit and covered:
             self._membership.commit({p: own[p].offset for p in covered})
         self.saved_at = time.time()
-        self._save_due = began + max(self._save_seconds, 5 * (time.monotonic() - began))
+        self._save_due = began + max(self._save_seconds, (time.monotonic() - began) / SAVING_SHARE)
 
     def report(self) -> Json:
         return group_report(self._team.standings()) | {"owned": self.owned}

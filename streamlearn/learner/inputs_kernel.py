@@ -27,16 +27,16 @@ def prepare(model: Weights, work: Workspace, record: Record) -> None:
     find_rows(model, work, record)
     keys, values, known = record.keys, record.values, record.slots
     inputs, slots, table = work.inputs, work.slots, model.table
-    standardize, seen = model.standardize, model.seen
+    standardize, seen, moving = model.standardize, model.seen, not model.frozen
     for at in range(record.size):
         slot, value = known[at], values[at]
         if standardize and keys[at] & IS_NUMBER:
             count = deviation = spread = 0.0
             if slot != NO_SLOT:
-                # The statistics count this value too, which bounds how far out it can lie.
+                # Moving statistics count this value too, which bounds how far out it can lie.
                 row = np.uint64(slot)
                 count, deviation = table[row, COUNT], value - table[row, MEAN]
-                spread = table[row, SQUARES] * (count + 1) + deviation * deviation * count
+                spread = table[row, SQUARES] * (count + moving) + deviation**2 * count * moving
             if spread > 0:
                 value = deviation * count / math.sqrt(spread)
             elif value != 1 or count == seen:

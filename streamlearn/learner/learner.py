@@ -242,6 +242,10 @@ class Learner:
             weights = np.hstack([0.0 - weights, weights])
         return {label: weights[:, at].tolist() for label, at in self.labels.places.items()}
 
+    def serve_raw_weights(self) -> None:
+        """They have just fitted a whole pass, which an average that trails them may not."""
+        self.model.errors[RAW], self.model.leader = 0.0, RAW
+
     def margin_bound(self) -> float | None:
         """No line separates the records behind the recent updates by more than this."""
         if not self.model.moved_weight:

@@ -79,7 +79,7 @@ def step(
     if learning:
         if calibrating:
             calibrate(model, work, best, label)
-        if model.standardize:
+        if model.standardize and not model.frozen:
             update_statistics(model, work, record)
         guess = _best(model, work, word(RAW)) if model.leader else best
         if guess != label:

@@ -23,6 +23,8 @@ class Weights(Struct):
     """Two labels share one weight vector, which scores the second. More have one each."""
 
     standardize: int
+    frozen: int
+    """Whether the statistics are final, because the records now only repeat."""
     average: int
     hidden: int
     seed: int

@@ -119,7 +119,7 @@ class Verdict:
             return f"{evidence}, so the model fits this data and can be put to use."
         if self.proof:
             return (
-                f"No line separates {len(self.proof.witness)} of the recent records, so the "
+                f"No line separates {len(self.proof.witness)} of these records, so the "
                 "weights can never settle: check their labels, add features or a hidden layer, "
                 "or rely on the averaged predictions."
             )

@@ -22,7 +22,7 @@ from streamlearn.monitor.tally_kernel import (
     count_one,
     count_rows,
 )
-from streamlearn.monitor.verdict import CYCLING, STALLED, Verdict
+from streamlearn.monitor.verdict import CONVERGED, CYCLING, STALLED, Verdict
 from streamlearn.records.batch import NO_LABEL
 from streamlearn.records.dicts import DictDoor
 from streamlearn.records.labels import Labels
@@ -181,6 +181,8 @@ class Watch:
         state = self.verdict.state
         self.passes += 1
         self.verdict.end_pass(self.tally)
+        if self.learner and self.verdict.state == CONVERGED:
+            self.learner.serve_raw_weights()
         if self.verdict.state != state:
             self._announce(state)
 

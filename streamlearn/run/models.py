@@ -13,9 +13,9 @@ from river import base
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.perceptron import Perceptron
-from streamlearn.records.batch import Label
 from streamlearn.records.labels import label_text
 from streamlearn.run.options import Recipe
+from streamlearn.run.two_labels import with_own_labels
 from streamlearn.stream import Json
 
 
@@ -72,16 +72,7 @@ def imported(option: str, spec: str) -> Any:
         base.unwrap_estimator(model), base.Classifier
     ):
         raise WrongCall(f"{option} {quoted(spec)} is no river classifier, nor a pipeline of one.")
-    return model
-
-
-def check_label(model: Any, served: Label, label: Label) -> None:
-    """river's binary models take any number as a label without complaint, and learn nonsense."""
-    if isinstance(served, bool) and label not in (False, True) and not model._multiclass:
-        raise StreamlearnError(
-            f"{model} tells only True from False, and a label is {quoted(label)}. Give --positive, "
-            "or wrap the model in river's OneVsRestClassifier."
-        )
+    return with_own_labels(model)
 
 
 def weights(model: Any) -> Json:

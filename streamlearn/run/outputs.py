@@ -11,8 +11,9 @@ from typing import BinaryIO, TextIO
 
 import msgspec
 
-from streamlearn.errors import StreamlearnError
+from streamlearn.errors import StreamlearnError, WrongCall
 from streamlearn.records.batch import Reject
+from streamlearn.run.checkpoint import MAGIC
 from streamlearn.stream import Json, Predictions, Sink
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,8 @@ class _File(Sink):
         except OSError as error:
             raise self._failed(error) from error
         try:
+            if self._regular and os.pread(self._file.fileno(), len(MAGIC), 0) == MAGIC:
+                raise WrongCall(f"--{self.option} {path} is a checkpoint. Give it another path.")
             self._keep: int | None = self._kept_length(resumed) if resumed else 0
         except StreamlearnError:
             self.close()

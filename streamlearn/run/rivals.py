@@ -1,12 +1,15 @@
 """Models that run beside ours on the same stream, for `--compare`."""
 
+import logging
 from collections import deque
 from typing import Any
 
-from streamlearn.errors import StreamlearnError, WrongCall, quoted
+from streamlearn.errors import WrongCall, quoted
 from streamlearn.records.batch import Batch, Label
 from streamlearn.records.dicts import named_values
 from streamlearn.run import models
+
+log = logging.getLogger(__name__)
 
 BUILT_IN = {
     "logistic": "LogisticRegression",
@@ -31,6 +34,7 @@ class Rival:
             _Linear(BUILT_IN[name]) if self._built_in else models.imported("--compare", name)
         )
         self._outcomes: deque[bool] = deque(maxlen=window)
+        self._failed = False
 
     def predict(self, batch: Batch, row: int) -> tuple[Any, Label]:
         """The record as this model takes it, and its prediction."""
@@ -38,20 +42,24 @@ class Rival:
         return x, self._call(self._model.predict_one, x)
 
     def learn(self, x: Any, served: Label, label: Label) -> None:
-        if not self._built_in:
-            models.check_label(self._model, served, label)
-        if served is not None:
+        if served is not None and not self._failed:
             self._outcomes.append(served == label)
         self._call(self._model.learn_one, x, label)
 
     def _call(self, method: Any, *arguments: Any) -> Any:
+        """A model that only runs for comparison must not stop the one that serves."""
         try:
-            return method(*arguments)
+            return None if self._failed else method(*arguments)
         except Exception as error:
-            raise StreamlearnError(
-                f"--compare {self.name} failed with {error!r}. Check that it takes these fields "
-                "and labels."
-            ) from error
+            self._failed = True
+            self._outcomes.clear()
+            log.warning(
+                "--compare %s failed with %r, and the run goes on without it. Check that it takes "
+                "these fields and labels.",
+                self.name,
+                error,
+            )
+            return None
 
     @property
     def rolling_accuracy(self) -> float | None:

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 PULSE_SECONDS = 0.25
 LIVE_REPORT_SECONDS = 5.0
+SAVING_SHARE = 0.2
+"""A large model is saved less often, so that saving takes this share of the time at most."""
 
 
 def open_session(
@@ -33,7 +35,10 @@ def open_session(
         made = Recipe.from_json(saved["recipe"])
         if init_from:
             recipe = recipe.continuing(made, store.path)
-        if conflicts := recipe.conflicts(made):
+        if (conflicts := recipe.conflicts(made)) and _is_blank(saved):
+            log.info("%s had learned nothing, so these options start it over.", store.path)
+            return open_session(recipe, conduct, sinks, None, init_from, fresh)
+        if conflicts:
             raise StreamlearnError(
                 f"{store.path} was made {conflicts}. Give the same options; or carry its model on "
                 "with --init-from and a new --checkpoint; or start over with --fresh."
@@ -49,6 +54,12 @@ def open_session(
         recipe = recipe.continuing(Recipe.from_json(saved["recipe"]), init_from)
         return Session(recipe, conduct, sinks, saved, model_only=True), {}
     return Session(recipe, conduct, sinks), {}
+
+
+def _is_blank(saved: Json) -> bool:
+    """As after a mistyped --label: no model, nothing waiting, nothing that could be lost."""
+    learner = saved["model"].get("learner")
+    return bool(learner and not learner["labels"] and not saved["late_labels"])
 
 
 class Pulse:
@@ -81,7 +92,7 @@ def summary(report: Json, seconds: float) -> Json:
         note = (
             "The model does no better than always answering the most common label "
             f"({report['rolling_accuracy']:.1%} against {report['majority_accuracy']:.1%} in "
-            "the window): shuffle data that is sorted by label, or look for better features."
+            "the window): look for better features, or shuffle the data if it is sorted."
         )
     return {"event": "summary"} | report | {"note": note, "seconds": round(seconds, 3)}
 
@@ -94,9 +105,8 @@ class Runner:
     ) -> None:
         self._session, self._store, self._stopping = session, store, stopping
         self._pulse = Pulse(session.sinks)
-        self._saved_position: Json | None = None
+        self._saved: tuple[int, Json] | None = None
         self._save_due = self._report_due = time.monotonic()
-        self._reported = (0, session.rejects.count)
 
     def run(self, source: Source[Chunk], again: Callable[[], Source[Chunk]] | None = None) -> None:
         """`again` opens the input afresh for each further pass. Sources are closed here."""
@@ -116,6 +126,12 @@ class Runner:
             source = again()
         if not ended and self._store:
             log.info("Stopped and saved. The same command goes on from here.")
+        elif (
+            not ended
+            and session.conduct.learning
+            and any(s.wants_predictions for s in session.sinks)
+        ):
+            log.warning("Stopped early, so the predictions end at record %s.", f"{session.rows:,}")
         if session.conduct.learning:
             event = summary(session.report(), time.monotonic() - self._pulse.began)
             session.emit(event)
@@ -128,8 +144,8 @@ class Runner:
         """
         outputs = self._flush()
         if self._store:
-            self._saved_position = source.position()
-            state = self._session.state() | {"position": self._saved_position, "outputs": outputs}
+            self._saved = self._session.rows, source.position()
+            state = self._session.state() | {"position": source.position(), "outputs": outputs}
             checkpoint.write(self._store.path, state)
             source.saved()
             self._pulse.saved_at = time.time()
@@ -151,15 +167,14 @@ class Runner:
             session.take(*chunks)
             now = time.monotonic()
             if self._store and now >= self._save_due:
-                if source.position() != self._saved_position:
+                if (session.rows, source.position()) != self._saved:
                     self.save(source)
                 self._pulse.saved_at = time.time()
-                # A large model is saved less often, so that saving never takes most of the time.
-                self._save_due = now + max(self._store.interval, 5 * (time.monotonic() - now))
+                self._save_due = now + max(
+                    self._store.interval, (time.monotonic() - now) / SAVING_SHARE
+                )
             if session.conduct.live and now >= self._report_due:
-                if self._reported != (session.rows, session.rejects.count):
-                    self._reported = (session.rows, session.rejects.count)
-                    session.emit_report()
+                session.emit_report(only_news=True)
                 self._report_due = now + LIVE_REPORT_SECONDS
         return False
 

@@ -53,6 +53,8 @@ class Session:
         if resumed:
             self.watch.labels.reset(resumed["labels"])
             self.watch.load(resumed["watch"])
+        elif conduct.learning:
+            self._freeze_scaler(False)
         self.watch.verdict.by_pass = conduct.epochs is not None
         self.rejects = Rejects(sinks, conduct.strict, resumed.get("rejected", 0))
         self.rows = 0
@@ -72,6 +74,11 @@ class Session:
         self._rivals = [Rival(name, recipe.window) for name in conduct.compare]
         if self._rivals and saved:
             log.info("The --compare models are not saved, so they start afresh.")
+        self._reported = self._counts()
+
+    def _counts(self) -> tuple[object, ...]:
+        waiting = self._late_labels and self._late_labels.counts()
+        return self.records, self.watch.tally.unlabelled, self.rejects.count, waiting
 
     @property
     def records(self) -> int:
@@ -107,7 +114,10 @@ class Session:
         for sink in self.sinks:
             sink.event(event)
 
-    def emit_report(self) -> None:
+    def emit_report(self, only_news: bool = False) -> None:
+        reported, self._reported = self._reported, self._counts()
+        if only_news and reported == self._reported:
+            return
         report = self.report()
         del report["witness"], report["period"]  # long, and the state event has them
         self.emit({"event": "report"} | report)
@@ -149,7 +159,13 @@ class Session:
         """Another pass begins, over a file of this many records."""
         self._heed(self.decoder.end_pass())
         self._repeated, self._pass_ended = records, False
+        self._freeze_scaler(True)
         self.watch.verdict.pass_began = [self.records, self.watch.tally.updates]
+
+    def _freeze_scaler(self, frozen: bool) -> None:
+        """Moving with a sorted file, it would give the labels away and so fake a clean pass."""
+        if self.watch.learner:
+            self.watch.learner.model.frozen = frozen
 
     def _heed(self, batch: Batch) -> None:
         for notice in batch.notices:

@@ -12,7 +12,6 @@ from streamlearn.learner.lesson import Lesson
 from streamlearn.monitor.classifier import Monitor
 from streamlearn.monitor.tally_kernel import Positions
 from streamlearn.records.batch import NO_LABEL, Batch, Label, describe, position
-from streamlearn.run import models
 from streamlearn.run.late_labels import Asked, LateLabels
 from streamlearn.run.rivals import Rival
 from streamlearn.stream import Predictions
@@ -72,8 +71,6 @@ class InBulk:
 class OneByOne:
     def __init__(self, room: Classroom, batch: Batch, horizon: float) -> None:
         self._room, self._batch, self._horizon = room, batch, horizon
-        # river's binary models answer False and True, also to the labels 0 and 1.
-        self._zero_one = {repr(label) for label in batch.label_values} in ({"0"}, {"1"}, {"0", "1"})
         self._rows: list[int] = []
         self._served: list[Label] = []
         self._probabilities: list[float] = []
@@ -127,8 +124,6 @@ class OneByOne:
         served, probability = room.monitor.answer(x, with_probability=room.with_predictions)
         if isinstance(served, np.generic):
             served = served.item()
-        if self._zero_one and isinstance(served, bool):
-            served = int(served)
         self._rows.append(row)
         self._served.append(served)
         self._probabilities.append(probability)
@@ -137,11 +132,7 @@ class OneByOne:
 
     def _learn(self, asked: Asked, label: Label) -> None:
         room = self._room
-        models.check_label(room.monitor.model, asked.served, label)
-        served = asked.served
-        if type(label) is int and isinstance(served, bool):  # asked before any label was known
-            served = int(served)
-        room.monitor.learn_served(asked.x, label, served, asked.partition, asked.offset)
+        room.monitor.learn_served(asked.x, label, asked.served, asked.partition, asked.offset)
         for rival, (x, answer) in zip(room.rivals, asked.rivals, strict=False):
             rival.learn(x, answer, label)
 

@@ -18,9 +18,10 @@ def data():
 
 def rivers_accuracy(model, label_of):
     accuracy = metrics.Accuracy()
-    for record in RECORDS:
+    for at, record in enumerate(RECORDS):
         x, y = without(record, "town", "label"), label_of(record["label"])
-        if (prediction := model.predict_one(x)) is not None:
+        # Before the first label there is none to answer with.
+        if at and (prediction := model.predict_one(x)) is not None:
             accuracy.update(y, prediction)
         model.learn_one(x, y)
     return accuracy.get()
@@ -53,14 +54,21 @@ def test_compared_models_are_in_each_report_and_change_nothing():
     assert "start afresh" in run(compare, "--checkpoint m").err
 
 
-def test_a_binary_model_answers_in_0_and_1_and_is_not_given_other_numbers():
-    Path("d.csv").write_text("a,label\n" + "1,1\n-1,0\n" * 20)
-    summary = run("replay d.csv --model own_models:logistic --predictions p").summary
-    assert summary["labels"].keys() == {"0", "1"}
-    assert {repr(line["prediction"]) for line in lines_of("p")} == {"0", "1"}
-    Path("d.csv").write_text("a,label\n" + "1,1\n-1,2\n" * 20)
+@pytest.mark.parametrize("pair", [(0, 1), (-1, 1), (1, 2), ("no", "yes"), ("ham", "spam")])
+def test_a_two_label_model_learns_and_answers_in_the_users_labels(pair):
+    rows = "a,label\n" + "1,{1}\n-1,{0}\n".format(*pair) * 20
+    Path("d.csv").write_text(rows)
+    run("replay d.csv --model own_models:logistic --predictions p")
+    assert [repr(line["prediction"]) for line in lines_of("p")[-2:]] == [*map(repr, pair[::-1])]
+    Path("d.csv").write_text(rows + "0,7\n")
     assert "--positive" in refused("replay d.csv --model own_models:logistic")
-    assert "--positive" in refused("replay d.csv --compare own_models:logistic")
+
+
+def test_a_compared_model_that_fails_does_not_stop_the_run():
+    outcome = run("replay data.jsonl --compare own_models:bayes")
+    assert outcome.err.count("--compare own_models:bayes failed") == 1
+    assert outcome.summary["records"] == len(RECORDS)
+    assert outcome.summary["compare"] == {"own_models:bayes": None}
 
 
 def test_a_record_that_the_model_cannot_take_is_rejected_as_it_came():
@@ -81,7 +89,6 @@ def test_a_record_that_the_model_cannot_take_is_rejected_as_it_came():
         ("--model own_models:logistic", 1, "none of the records"),
         ("--model own_models:unsaveable --checkpoint m", 1, "lambdas"),
         ("--compare forest", 2, "logistic"),
-        ("--compare own_models:bayes", 1, "--compare own_models:bayes failed"),
     ],
 )
 def test_a_model_that_cannot_serve_is_explained(options, status, complaint):
@@ -92,7 +99,7 @@ def test_predict_answers_as_the_library_does_and_learns_nothing():
     run("replay data.jsonl --checkpoint m")
     saved = Path("m").read_bytes()
     model = Perceptron(standardize=True, average=True)
-    for record in RECORDS:
+    for at, record in enumerate(RECORDS):
         model.learn_one(without(record, "label"), record["label"])
     new = [without(record, "label") for record in noisy_records(50, seed=1)]
     rows = [f"{r['town']},r{n},{r['b']},{r['a']}" for n, r in enumerate(new)]

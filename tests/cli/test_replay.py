@@ -218,3 +218,10 @@ def test_what_cannot_work_is_one_line_and_a_status(data, call, status, complaint
     Path("loop").symlink_to("loop")
     assert complaint in refused("replay", call, status=status)
     assert len(lines_of(data)) == 300
+
+
+def test_a_converged_model_gets_its_own_records_right():
+    Path("data.csv").write_text("a,label\n" + "".join(f"{a},{int(a > 7)}\n" for a in range(1, 11)))
+    assert run("replay data.csv --epochs 500 --checkpoint m").summary["state"] == "converged"
+    assert [line["prediction"] for line in run("predict m data.csv").lines] == [0] * 7 + [1] * 3
+    assert "is a checkpoint" in refused("replay data.csv --predictions m", status=2)

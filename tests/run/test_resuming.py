@@ -254,3 +254,26 @@ def test_the_format_keeps_every_value():
     back = checkpoint.decode(checkpoint.encode(state), "it")
     assert back["table"].tobytes() == table.T.tobytes() and back["none"].shape == (0, 3)
     assert repr(back["\0array"]) == repr(state["\0array"])
+
+
+def test_each_pass_over_a_small_file_is_saved(monkeypatch):
+    passes, write = set(), checkpoint.write
+
+    def note(path, state):
+        passes.add(state["watch"]["passes"])
+        write(path, state)
+
+    monkeypatch.setattr(checkpoint, "write", note)
+    monkeypatch.setattr("streamlearn.run.runner.SAVING_SHARE", float("inf"))
+    write_lines("data.jsonl", noisy_records(50))
+    run(REPLAY, "--epochs 3 --keep-going --checkpoint-seconds 0")
+    assert passes == {0, 1, 2, 3}
+
+
+def test_a_checkpoint_that_learned_nothing_does_not_bind_the_options(monkeypatch):
+    write_lines("data.jsonl", noisy_records(50))
+    with monkeypatch.context() as patch:
+        patch.setattr(Job, "stopping", lambda _: True)
+        run(REPLAY, "--label typo")
+    assert run(REPLAY).summary["records"] == 50
+    assert "--label" in refused(REPLAY, "--label typo")
