@@ -1,5 +1,6 @@
 """`streamlearn consume`."""
 
+import gc
 import hashlib
 import importlib
 import logging
@@ -106,6 +107,7 @@ def _consume_alone(
     run.announce()
     if options["start"] == "latest" and not run.resumed:
         run.runner.save(source)  # or else a crash would skip on to a later "latest"
+    gc.freeze()  # what is loaded by now stays, so no collection need walk it
     run.runner.run(source)
 
 
@@ -150,6 +152,7 @@ def _consume_in_group(
             state_topic,
             f"{charter.feature_limit:,}",
         )
+        gc.freeze()
         serve(worker, conduct, sinks, job.stopping)
 
 

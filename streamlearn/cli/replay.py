@@ -10,6 +10,7 @@ import click
 from streamlearn.cli import options as shared
 from streamlearn.cli.options import COUNT, FILE, option, settings
 from streamlearn.cli.process import Job, command
+from streamlearn.cli.tuning import favour_reading_threads
 from streamlearn.errors import WrongCall
 from streamlearn.run.options import DEFAULT_LATE_AGE, Conduct, one_by_one
 
@@ -36,6 +37,7 @@ def replay(job: Job, file: str, **options: Any) -> None:
     from streamlearn.reading.files import FileSource
     from streamlearn.run.witness import look_up
 
+    favour_reading_threads()
     wiring.check_paths(options, file)
     regular = file != "-" and not (Path(file).is_fifo() or Path(file).is_char_device())
     passes = options["epochs"] or 1

@@ -11,10 +11,17 @@ def tune_process() -> None:
     # Records are short-lived and form no cycles: at its defaults the collector would take a
     # third of the time on a topic.
     gc.set_threshold(200_000, 50, 100)
-    sys.setswitchinterval(0.0001)  # the reading threads need the lock back promptly
     # Our matrices are small, and idle BLAS threads spin on the cores that reading needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _keep_freed_memory()
+
+
+def favour_reading_threads() -> None:
+    """They need the interpreter's lock only briefly, but must get it back at once.
+
+    A Kafka client's threads need it for long, and would only be slowed by this.
+    """
+    sys.setswitchinterval(0.0001)
 
 
 def _keep_freed_memory() -> None:
