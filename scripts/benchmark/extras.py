@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from scripts.benchmark.data import Records
 from scripts.benchmark.files import Files
 from scripts.benchmark.measure import STREAMLEARN, Contender, run_process
-from scripts.benchmark.topics import Topics
+from scripts.benchmark.topics import GROUP_PARTITIONS, Topics
 
 Outcome = tuple[str, bool | None]
 """A figure in words, and whether it is within its reach, if it has one."""
@@ -52,8 +52,10 @@ def extras(
 
     messages = numbers.times(0.5)
     yield Extra("publish", "`publish`", (replace(topics.publish(messages), once=True),), _cost)
+    alone = replace(topics.consume(numbers, False, partitions=GROUP_PARTITIONS), once=True)
+    yield Extra("group-0", "no group, 4 partitions", (alone,), _cost)
     for workers, what in ((1, "1 worker"), (2, "2 workers")):
-        group = replace(topics.group(messages, workers), once=True)
+        group = replace(topics.group(numbers, workers), once=True)
         yield Extra(f"group-{workers}", f"`--group`, {what}, 4 partitions", (group,), _cost)
     what = "99th percentile from a record to its prediction, at 1,000 a second"
     yield _wait("latency", what, topics.latency(numbers.times(0.01)), 0.02)

@@ -43,9 +43,15 @@ class Topics:
         self._cleanup = cleanup
         self._backlogs: dict[tuple[Records, int], str] = {}
 
-    def consume(self, records: Records, producing: bool, *options: str) -> Contender:
+    def consume(
+        self, records: Records, producing: bool, *options: str, partitions: int = 1
+    ) -> Contender:
         def run() -> Measurement:
-            command = [*self._consuming(self._backlog(records)), "--until-end", *options]
+            command = [
+                *self._consuming(self._backlog(records, partitions)),
+                "--until-end",
+                *options,
+            ]
             if not producing:
                 return run_learner(command, records.count)
             with self._output(records.count) as output:
