@@ -9,6 +9,7 @@ import click
 from streamlearn.cli import options as shared
 from streamlearn.cli.options import FILE
 from streamlearn.cli.process import Job, command
+from streamlearn.cli.tuning import favour_reading_threads
 from streamlearn.errors import StreamlearnError
 from streamlearn.run.options import Conduct, Recipe, one_by_one
 
@@ -33,12 +34,14 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
       streamlearn predict churn.ckpt new-customers.csv --id customerID
     """
     from streamlearn.cli import wiring
+    from streamlearn.reading.decoder import trained_dialect
     from streamlearn.reading.files import FileSource
     from streamlearn.run import checkpoint
     from streamlearn.run.outputs import StandardOutput
     from streamlearn.run.runner import Runner
     from streamlearn.run.session import Session
 
+    favour_reading_threads()
     wiring.check_paths(options, file, path)
     saved = checkpoint.read(path)
     if not (saved["report"]["records"] or saved["labels"]):
@@ -49,7 +52,13 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
     conduct = Conduct(strict=options["strict"], learning=False)
     small = one_by_one(recipe, conduct)
     source = job.own(
-        FileSource(file, encoding=options["encoding"], reading=reading, small_chunks=small)
+        FileSource(
+            file,
+            encoding=options["encoding"],
+            reading=reading,
+            small_chunks=small,
+            trained=trained_dialect(saved["decoder"]),
+        )
     )
     sinks = wiring.output_files(job, options, {})
     if not options["predictions"]:

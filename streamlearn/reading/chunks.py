@@ -1,6 +1,7 @@
 """What sources hand to the decoder: the rows of a table, or JSON messages."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from streamlearn.stream import Messages
 if TYPE_CHECKING:
     import polars as pl
 
+    from streamlearn.reading.formats.dialect import Dialect
     from streamlearn.reading.parsing.cells import Parsed
 
 MAX_RECORD_BYTES = 4 << 20
@@ -43,8 +45,8 @@ class Ahead:
 @dataclass(kw_only=True)
 class FileChunk:
     ahead: Ahead | None = None
-    prepared: "tuple[Callable[[Chunk], Parsed], Parsed] | None" = None
-    """A parser, and what it made of this chunk."""
+    prepared: "tuple[Callable[[Chunk], Parsed], Future[Parsed]] | None" = None
+    """A parser, and what it is making of this chunk."""
 
 
 @dataclass
@@ -78,6 +80,8 @@ class Table(FileChunk):
     notices: Sequence[str] = ()
     grid: Grid | None = None
     """The same cells as the frame's, where they can be had without it."""
+    dialect: "Dialect | None" = None
+    """On the first table of a delimited file."""
 
 
 Chunk = Table | Messages

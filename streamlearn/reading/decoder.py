@@ -1,6 +1,7 @@
 """Chunks in, batches out: what a record means, whichever way it came."""
 
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
@@ -13,6 +14,8 @@ from streamlearn.errors import quoted
 from streamlearn.jit import Floats, Ints
 from streamlearn.reading import header
 from streamlearn.reading.chunks import Chunk, Table
+from streamlearn.reading.formats.dialect import Dialect
+from streamlearn.reading.formats.numerals import Numerals
 from streamlearn.reading.header import listed
 from streamlearn.reading.labels import Labels, LabelState
 from streamlearn.reading.options import Reading
@@ -22,6 +25,7 @@ from streamlearn.reading.parsing.fields import IGNORED, Fields
 from streamlearn.reading.parsing.parser import Parser
 from streamlearn.reading.parsing.texts import CATEGORY, NO_INTS
 from streamlearn.reading.repeats import Change, Repeats, Tally
+from streamlearn.reading.spellings import Spellings
 from streamlearn.reading.survey import (
     MAX_SURVEYED_FIELDS,
     SURVEYED_RECORDS,
@@ -30,7 +34,7 @@ from streamlearn.reading.survey import (
 )
 from streamlearn.reading.times import read_times
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION, Batch, Label, describe
-from streamlearn.stream import Json
+from streamlearn.stream import Json, Messages
 
 __all__ = ["Chunk", "Decoder", "Table"]
 
@@ -49,6 +53,16 @@ class _State:
     tallies: dict[str, Tally] = field(default_factory=dict)
     survey: Survey = field(default_factory=Survey)
     changes: int = 0
+    dialect: Dialect | None = None
+    """Without its names, if the input was delimited."""
+    spellings: Spellings = field(default_factory=Spellings)
+
+
+def trained_dialect(state: Json) -> Dialect:
+    """How the input of a saved decoder was laid out, or would be as CSV."""
+    saved = msgspec.convert(state, _State)
+    dialect = saved.dialect or Dialect(",", [], True, False, Numerals())
+    return replace(dialect, names=saved.columns or list(saved.survey.profiles))
 
 
 class Decoder:
@@ -65,15 +79,17 @@ class Decoder:
         self._state = msgspec.convert(state or {}, _State)
         self._training = training
         self._trained_id = self._state.reading.id
+        self._earlier = self._state.reading if state else None
         if state and not training:
-            trained = self._state.reading
-            dropped = (*trained.drop, *trained.reserved)
-            reading = replace(trained, id=reading.id, time=None, drop=dropped)
+            reading = replace(self._state.reading, id=reading.id, time=None)
         self._asked = reading
         self._header: Sequence[str] | None = None
         self._names: Sequence[str] = ()
         self._told: set[str] = set()
-        self._use(reading)
+        self._use_known_keys()
+        self._sought = self._state.spellings.sought(
+            (*reading.named, *self._state.reading.named) if training else self._new_id()
+        )
         self._good = self._rejected = 0
         self._first_reject = ""
         self._unseen = set() if training else set(self._needed())
@@ -82,9 +98,11 @@ class Decoder:
         notices: list[str] = []
         if isinstance(chunk, Table):
             if chunk.names != self._header:
-                self._meet(chunk)
+                notices += self._meet(chunk)
             notices += [notice for notice in chunk.notices if notice not in self._told]
             self._told.update(notices)  # each pass over a file brings its notices again
+        elif self._sought:
+            notices += self._seek_keys(chunk)
         parsed = self._parser.take(chunk)
         faults = parsed.faults
         times = self._times(chunk, parsed, faults)
@@ -135,19 +153,22 @@ class Decoder:
 
     def end_pass(self) -> Batch:
         """Judge the fields still unjudged, and stop counting: another pass is no repetition."""
-        names = self._repeats.settle()
-        notices = self._announce([Change(0, name, True) for name in names]) + self._report()
+        changes = self._repeats.settle()
+        notices = self._announce(changes) + self._report()
         empty = self._batch(Cells(Fields(self._asked), NO_INTS, np.empty((0, 0))), NO_INTS)
-        return replace(empty, left_out=names, notices=notices)
+        return replace(
+            empty, left_out=[change.name for change in changes if change.out], notices=notices
+        )
 
     def finish(self) -> list[str]:
         """The notices still owed at the end."""
+        notices = self._never_had(self._sought)
         if self._training:
-            return self._report() + self._labels.owed()
+            return self._report() + notices + self._labels.owed()
         if self._unseen and self._good and self._header is None:
             absent = listed(sorted(self._unseen))
-            return [f"No record had {absent}, which the model was trained on; check the names."]
-        return []
+            notices += [f"No record had {absent}, which the model was trained on; check the names."]
+        return notices
 
     def why_nothing(self) -> str:
         """Why no record was learned."""
@@ -158,11 +179,6 @@ class Decoder:
         label = quoted(self._state.reading.label)
         if self._state.labels.labelled:
             return f"no record had both features and a label in {label}"
-        if alike := self._state.survey.other_spelling(self._state.reading.label):
-            return (
-                f"no record has a label in {label}. Letter case counts in JSON; "
-                f"give {quoted(alike)} to --label"
-            )
         fields = listed(self._state.survey.profiles, 60) or "none"
         return (
             f"no record has a label in {label}. The other fields are {fields}; give one to --label"
@@ -176,12 +192,49 @@ class Decoder:
         """An option's text as the label that a record holding it would have."""
         return self._labels.canonical(text)
 
-    def _use(self, reading: Reading) -> None:
+    def _use(self, reading: Reading, spell: Callable[[str], str] = str) -> None:
+        if self._earlier:
+            reading = reading.after(self._earlier, spell)
         self._state.reading = reading
         self._parser = Parser(reading, self._names)
         self._labels = Labels(reading, self._state.labels)
         self._repeats = Repeats(self._state.tallies, (*reading.keep, *reading.text))
         self._state.tallies = self._repeats.tallies
+
+    def _use_known_keys(self) -> None:
+        spell = self._state.spellings.of
+        if self._training:
+            self._use(self._asked.respelled(lambda _, name: spell(name)), spell)
+        else:
+            self._use(replace(self._asked, id=self._asked.id and spell(self._asked.id)))
+
+    def _seek_keys(self, chunk: Messages) -> list[str]:
+        spellings, names = self._state.spellings, self._sought
+        spellings.search(names, chunk.values)
+        self._sought = spellings.sought(names)
+        notices = [
+            f"{quoted(name)} is taken to mean the field {quoted(spellings.of(name))}."
+            for name in names
+            if spellings.of(name) != name
+        ]
+        if notices:
+            self._use_known_keys()
+        return notices + self._never_had(name for name in names if name not in self._sought)
+
+    def _never_had(self, names: Iterable[str]) -> list[str]:
+        """Inherited fields need not exist, and an absent label has a notice of its own."""
+        misses, given = self._state.spellings.misses, set(self._asked.named) - {self._asked.label}
+        return [
+            f"No record has had the field {quoted(name)}, of {misses[name]:,} searched; "
+            "check the option that names it."
+            for name in names
+            if name in misses and name in given
+        ]
+
+    def _new_id(self) -> list[str]:
+        """The id, if `predict` asks for another than training had."""
+        asked = self._asked.id
+        return [] if asked is None or asked == self._trained_id else [asked]
 
     def _needed(self) -> list[str]:
         """The fields that the model was trained on and should get again."""
@@ -190,11 +243,14 @@ class Decoder:
         fields = Fields(state.reading)
         return [name for name in names if name not in out and fields[name] != IGNORED]
 
-    def _meet(self, table: Table) -> None:
+    def _meet(self, table: Table) -> list[str]:
         state, asked = self._state, self._asked
+        self._sought = []
         if self._training:
             self._names = table.names
-            self._use(header.resolve(asked, table.names, table.has_header))
+            resolved = header.resolve(asked, table.names, table.has_header)
+            self._use(resolved, partial(header.spelled_in, table.names))
+            state.dialect = table.dialect and replace(table.dialect, names=[])
             columns = list(table.names) if len(table.names) <= MAX_SURVEYED_FIELDS else []
             if state.columns != columns:
                 state.columns, state.survey = columns, Survey()
@@ -202,11 +258,12 @@ class Decoder:
             self._names = header.as_trained(
                 table.names, table.has_header, state.columns, self._needed(), asked.label
             )
-            if asked.id is not None and asked.id != self._trained_id:
-                name = header.column_name("id", asked.id, self._names, table.has_header)
+            for wanted in self._new_id():
+                name = header.column_name("id", wanted, self._names, table.has_header)
                 asked = replace(asked, id=name)
             self._use(asked)
         self._header = table.names
+        return header.also_dropped(state.reading, table.names) if self._training else []
 
     def _times(self, chunk: Chunk, parsed: Parsed, faults: dict[int, str]) -> Floats | None:
         if parsed.times is not None:
@@ -231,20 +288,15 @@ class Decoder:
         return changes
 
     def _report(self) -> list[str]:
-        state = self._state
-        notices = state.survey.report(self._repeats.left_out())
-        return (
-            notices + state.survey.miscased(state.reading)
-            if notices and not self._header
-            else notices
-        )
+        return self._state.survey.report(self._repeats.left_out())
 
     def _announce(self, changes: list[Change]) -> list[str]:
         room = max(_MOST_CHANGE_NOTICES - self._state.changes, 0)
         self._state.changes += len(changes)
         return [
             f"Field {quoted(name)} is left out: its values do not repeat, so they could only be "
-            "memorized. --keep uses it anyway, and --text reads it as words."
+            f"memorized. Add --text {_as_argument(name)} to read it as words, or --keep to use it "
+            "as it is."
             if out
             else f"Field {quoted(name)} is used again: its values have begun to repeat."
             for _, name, out in changes[:room]
@@ -256,6 +308,10 @@ class Decoder:
         return Batch(
             cells.features, labels, values, NO_PARTITION, NO_INTS, cells.record, as_learned
         )
+
+
+def _as_argument(name: str) -> str:
+    return shlex.quote(name) if name.isprintable() else quoted(name)
 
 
 def _without(cells: Cells, names: set[str]) -> Cells:

@@ -8,11 +8,13 @@ import stat
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.reading.chunks import Ahead, Chunk, JsonLines, Table
+from streamlearn.reading.formats.dialect import Dialect
 from streamlearn.reading.formats.lines import Lines
 from streamlearn.reading.formats.text_files import QUIET_SECONDS, TextFile
 from streamlearn.reading.options import Reading
@@ -41,7 +43,9 @@ class FileSource:
         resume: Json | None = None,
         small_chunks: bool = False,
         reading: Reading | None = None,
+        trained: Dialect | None = None,
     ) -> None:
+        self._trained = trained
         self._path, self._encoding, self._reading = path, encoding, reading or Reading()
         self._name = "standard input" if path == "-" else path
         self._most_rows = _SMALL_ROWS if small_chunks else _USUAL_ROWS
@@ -100,13 +104,13 @@ class FileSource:
 
     def _read_ahead(self, steps: Iterator[_Step] | None) -> None:
         last: BaseException | None = None
-        ahead = Ahead()
+        ahead, parsing = Ahead(), ThreadPoolExecutor(1)
         try:
             for step in steps or self._open(None):
                 chunk = step[0]
                 chunk.ahead = ahead
                 if parse := ahead.parse:
-                    chunk.prepared = parse, parse(chunk)
+                    chunk.prepared = parse, parsing.submit(parse, chunk)
                 if self._closing.is_set():
                     return
                 self._ahead.put(step)
@@ -116,6 +120,7 @@ class FileSource:
             last = error
         finally:
             self._close_file()
+            parsing.shutdown(wait=False)
         if not self._closing.is_set():
             self._ahead.put(last)
 
@@ -126,7 +131,7 @@ class FileSource:
         if file.peek().startswith(_PARQUET_START):
             return self._open_parquet(file, resume)
         lines = Lines(file, self._name, self._encoding)
-        text = TextFile(lines, self._name, self._reading, self._most_rows)
+        text = TextFile(lines, self._name, self._reading, self._most_rows, self._trained)
         if resume and not ("bytes" in resume and text.resume(resume)):
             raise self._changed()
         size = os.fstat(file.fileno()).st_size if self.seekable else 0

@@ -1,7 +1,6 @@
 """Matching options, and a trained model's columns, to the header of a table."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -18,7 +17,7 @@ def find_column(wanted: str, names: Sequence[str]) -> int | None:
     """A column by its name, by its name in any letter case, or by its number from 1."""
     if wanted in names:
         return names.index(wanted)
-    alike = [column for column, name in enumerate(names) if _folded(name) == _folded(wanted)]
+    alike = [column for column, name in enumerate(names) if folded(name) == folded(wanted)]
     if len(alike) == 1:
         return alike[0]
     if wanted.isascii() and wanted.isdigit() and 1 <= int(wanted[:18]) <= len(names):
@@ -42,16 +41,25 @@ def column_name(option: str, wanted: str, names: Sequence[str], has_header: bool
 
 def resolve(reading: Reading, names: Sequence[str], has_header: bool) -> Reading:
     """The options in the header's own spelling."""
-    column = partial(column_name, names=names, has_header=has_header)
-    return replace(
-        reading,
-        label=column("label", reading.label),
-        drop=tuple(column("drop", name) for name in reading.drop),
-        keep=tuple(column("keep", name) for name in reading.keep),
-        text=tuple(column("text", name) for name in reading.text),
-        id=reading.id and column("id", reading.id),
-        time=reading.time and column("time", reading.time),
-    )
+    return reading.respelled(partial(column_name, names=names, has_header=has_header))
+
+
+def spelled_in(names: Sequence[str], wanted: str) -> str:
+    """A name in the header's letter case, or as it is if no column has it."""
+    alike = [name for name in names if folded(name) == folded(wanted)]
+    return alike[0] if len(alike) == 1 else wanted
+
+
+def also_dropped(reading: Reading, names: Sequence[str]) -> list[str]:
+    """Notices of the columns that go with a dropped one, as they would if they were published."""
+    asked = {*reading.drop, *reading.reserved}
+    return [
+        f"--drop {quoted(name)} also drops {listed(nested)}, as nested in it. "
+        "Rename a column to keep it."
+        for name in reading.drop
+        if name in names
+        and (nested := [n for n in names if n.startswith(f"{name}.") and n not in asked])
+    ]
 
 
 def as_trained(
@@ -63,9 +71,9 @@ def as_trained(
 ) -> list[str]:
     """A table's column names as training spelled them. It must have all those needed."""
     if has_header:
-        spelling = {_folded(name): name for name in {*trained, *needed} - set(names)}
+        spelling = {folded(name): name for name in {*trained, *needed} - set(names)}
         exact = {*trained, *needed}
-        names = [name if name in exact else spelling.pop(_folded(name), name) for name in names]
+        names = [name if name in exact else spelling.pop(folded(name), name) for name in names]
     elif len(names) == len(trained):
         names = trained
     elif len(names) == len(trained) - 1:
@@ -84,5 +92,5 @@ def as_trained(
     return list(names)
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return name.strip().casefold()

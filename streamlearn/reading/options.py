@@ -1,6 +1,7 @@
 """What the user says about the fields."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -13,8 +14,39 @@ class Reading:
     id: str | None = None
     time: str | None = None
     """The field with a record's own time, in epoch seconds or ISO 8601. Never a feature."""
+    retired: tuple[str, ...] = ()
+    """The fields that an earlier run reserved. Unlike `drop`, this spares what is nested."""
 
     @property
     def reserved(self) -> tuple[str, ...]:
         """The fields that describe a record, and so are never features."""
         return tuple(name for name in (self.label, self.id, self.time) if name is not None)
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return (*self.reserved, *self.drop, *self.keep, *self.text, *self.retired)
+
+    def respelled(self, spell: Callable[[str, str], str]) -> "Reading":
+        """With each field as `spell` gives it, from its option and its name."""
+        return replace(
+            self,
+            label=spell("label", self.label),
+            drop=tuple(spell("drop", name) for name in self.drop),
+            keep=tuple(spell("keep", name) for name in self.keep),
+            text=tuple(spell("text", name) for name in self.text),
+            id=self.id and spell("id", self.id),
+            time=self.time and spell("time", self.time),
+        )
+
+    def after(self, earlier: "Reading", spell: Callable[[str], str] = str) -> "Reading":
+        """Also ignoring what an earlier run ignored, unless these options have a use for it."""
+
+        def inherited(names: tuple[str, ...], lifted: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(name for name in dict.fromkeys(map(spell, names)) if name not in lifted)
+
+        used = (self.label, *self.keep, *self.text)
+        return replace(
+            self,
+            drop=self.drop + inherited(earlier.drop, used + self.drop),
+            retired=inherited(earlier.retired + earlier.reserved, self.named),
+        )

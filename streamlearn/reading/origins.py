@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamlearn.jit import Ints
-from streamlearn.reading.chunks import Chunk, JsonLines, Table
+from streamlearn.reading.chunks import NOT_TEXT, Chunk, JsonLines, Table
 from streamlearn.records.batch import NO_PARTITION, Reject, position
 
 
@@ -28,4 +28,6 @@ def reject_at(chunk: Chunk, row: int, cause: str) -> Reject:
     if isinstance(chunk, JsonLines):
         line = chunk.lines[row] if chunk.lines else None
         return Reject(row, where, cause, raw and raw.removesuffix(b"\n"), line=line)
+    if cause == NOT_TEXT:  # whose advice is for files
+        cause = "it is not UTF-8 text; have its producer send UTF-8"
     return Reject(row, where, cause, raw, chunk.keys[row] if chunk.keys else None)

@@ -18,7 +18,8 @@ MAX_JUDGED_FIELDS = 500
 _MOST_NAME_CHARACTERS = 200
 FIRST_JUDGED_AT = 100
 _JUDGED_AT = (FIRST_JUDGED_AT, *(500 << doubling for doubling in range(9)))
-_FEWEST_TO_JUDGE = 20
+_FEWEST_TO_JUDGE = 10
+_FEWEST_FOR_A_SHARE = 20
 _MOST_DISTINCT = 0.85
 _SKETCH_SIZE = 128
 _HASHES = 1 << 32
@@ -45,8 +46,11 @@ class Tally:
         self.sketch = sorted(counts.items())[:_SKETCH_SIZE]
 
     def never_repeats(self) -> bool:
+        return len(self.sketch) == self.values
+
+    def mostly_distinct(self) -> bool:
         if len(self.sketch) < _SKETCH_SIZE:
-            return len(self.sketch) == self.values
+            return len(self.sketch) > _MOST_DISTINCT * self.values
         sampled = sum(count for _, count in self.sketch)
         # The sample may miss one very common value, which this rougher estimate would show.
         distinct = _SKETCH_SIZE * _HASHES / (self.sketch[-1][0] + 1)
@@ -106,20 +110,23 @@ class Repeats:
             tally.add(hashes[:needed])
             if tally.values < goal:
                 return changes
-            if tally.never_repeats() != tally.out:
-                tally.out = not tally.out
+            out = tally.never_repeats() if goal == FIRST_JUDGED_AT else tally.mostly_distinct()
+            if out != tally.out:
+                tally.out = out
                 changes.append(Change(int(rows[needed - 1]), name, tally.out))
             rows, hashes = rows[needed:], hashes[needed:]
         tally.settle()
         return changes
 
-    def settle(self) -> list[str]:
-        """Judge the fields that had too few values, and stop counting. Returns those now out."""
-        names = []
+    def settle(self) -> list[Change]:
+        """Judge each field by all its values, and stop counting."""
+        changes = []
         for name, tally in self.tallies.items():
-            unjudged = not tally.settled and _FEWEST_TO_JUDGE <= tally.values < _JUDGED_AT[0]
-            if unjudged and tally.never_repeats():
-                tally.out = True
-                names.append(name)
+            if not tally.settled and tally.values >= _FEWEST_TO_JUDGE:
+                few = tally.values < _FEWEST_FOR_A_SHARE
+                out = tally.never_repeats() if few else tally.mostly_distinct()
+                if out != tally.out:
+                    tally.out = out
+                    changes.append(Change(0, name, out))
             tally.settle()
-        return sorted(names)
+        return sorted(changes)

@@ -69,28 +69,6 @@ class Survey:
                 notices += self._once("counter", name, f"rises by one with each record. {advice}")
         return notices
 
-    def other_spelling(self, name: str) -> str | None:
-        """A field that came, or the parent of one, whose name differs only in letter case."""
-        depth = name.count(".") + 1
-        fields = (".".join(field.split(".")[:depth]) for field in self.profiles)
-        alike = [field for field in fields if field.casefold() == name.casefold()]
-        return alike[0] if alike and name not in alike else None
-
-    def miscased(self, reading: Reading) -> list[str]:
-        """Notices of the options that miss a JSON key by its letter case."""
-        given = [("id", reading.id), ("time", reading.time)]
-        given += [
-            (option, name)
-            for option in ("drop", "keep", "text")
-            for name in getattr(reading, option)
-        ]
-        return [
-            f"--{option} {quoted(name)} does not apply to the field {quoted(alike)}: letter case "
-            "counts in JSON. Give that spelling if you meant it."
-            for option, name in given
-            if name and (alike := self.other_spelling(name))
-        ]
-
     def _profile(self, record: dict[str, Value], reading: Reading) -> list[str]:
         self.records += 1
         notices = []

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from streamlearn.reading.decoder import Decoder
+from streamlearn.reading.decoder import Decoder, trained_dialect
 from streamlearn.reading.files import FileSource
 from streamlearn.reading.options import Reading
 from streamlearn.stream import Messages
@@ -66,7 +66,10 @@ def decode(chunks, state=None, training=True, **options):
 
 def read(path, encoding="utf-8", small=False, state=None, training=True, **options):
     reading = Reading(**options)
-    source = FileSource(str(path), encoding=encoding, small_chunks=small, reading=reading)
+    trained = None if training else trained_dialect(state)
+    source = FileSource(
+        str(path), encoding=encoding, small_chunks=small, reading=reading, trained=trained
+    )
     return decode(drain(source), state, training, **options)
 
 

@@ -184,12 +184,6 @@ def test_why_nothing_was_learned(file):
     assert "'a', 'y'" in decode(messages([{"a": 1, "y": 0}])).decoder.why_nothing()
 
 
-def test_letter_case_in_json_is_named_as_the_cause():
-    result = decode(messages([{"Label": 1, "Meta": {"a": 2}, "k": 3}]), drop=("meta",), id="K")
-    assert result.told("--drop 'meta'") == result.told("--id 'K'") == 1
-    assert "give 'Label' to --label" in result.decoder.why_nothing()
-
-
 def test_state_from_another_input(file):
     state = read(file("a,y\n1,Yes\n"), label="y").decoder.state()
     result = decode(messages([{"b": 2, "label": "YES"}]), state)

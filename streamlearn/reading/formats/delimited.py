@@ -76,7 +76,9 @@ class DelimitedReader:
         """A table with no rows, so that wrong options are refused before any arrive."""
         frame, offsets = partial(self._frame, b""), np.zeros(0, np.int64)
         names, has_header = self._dialect.names, self._dialect.has_header
-        return Table(names, frame, offsets, lambda _: (b"", None), has_header)
+        return Table(
+            names, frame, offsets, lambda _: (b"", None), has_header, dialect=self._dialect
+        )
 
     def read(self, text: bytes, records: int, lines: int, *, final: bool) -> tuple[Table, int, int]:
         """The rows that `text` settles, numbered after those counts, and their bytes and lines."""
@@ -226,10 +228,10 @@ class DelimitedReader:
         if row.unclosed and self._separator != b"\t":  # tab-separated text is often never quoted
             return "a quote is never closed; close it, or double it inside a quoted cell"
         if not self._fits(row):
-            return (
-                f"it has {len(row.cells)} cell(s) where the table has {self._width}; "
-                f"add what is missing, or quote cells that hold {quoted(self._dialect.separator)}"
-            )
+            advice = "add what is missing"
+            if len(row.cells) > self._width:
+                advice = f"quote cells that hold {quoted(self._dialect.separator)}"
+            return f"it has {len(row.cells)} cell(s) where the table has {self._width}; {advice}"
         return None
 
     def _tell(self, topic: str, notice: str) -> None:

@@ -8,15 +8,17 @@ from itertools import pairwise
 
 from streamlearn.errors import StreamlearnError, quoted
 from streamlearn.reading.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE
-from streamlearn.reading.formats.numerals import Numerals
+from streamlearn.reading.formats.numerals import COMMA_DECIMAL, Numerals
 from streamlearn.reading.formats.rows import split_row
-from streamlearn.reading.header import listed
+from streamlearn.reading.header import folded, listed
 from streamlearn.records.values import read_text
 
 SAMPLE_ROWS = 200
 SAMPLE_BYTES = 1 << 20
 _SEPARATORS = "\t;|,"  # the first wins a tie
 _TITLE_ROWS = 30
+_ONE_COLUMN = "\t"  # the separator least likely to stand in a cell
+_FEWEST_ROWS_A_VALUE = 10
 
 
 @dataclass
@@ -58,34 +60,41 @@ class _Row:
         return sum(map(bool, self.cells))
 
 
-def find_layout(text: bytes, label: str, name: str) -> Layout | None:
-    """None if the text has only blank rows."""
+def find_layout(text: bytes, label: str, name: str, trained: Dialect | None) -> Layout | None:
+    """None if the text has only blank rows. `trained` is what a saved model was trained on."""
     samples = {separator: _sample(text, separator) for separator in _SEPARATORS}
-    separator = max(
-        samples, key=lambda separator: _regularity(samples[separator], separator, label)
-    )
-    if _usual_width(samples[separator]) < 2:
-        separator = ","
+    known = trained and _trained_header(samples, trained)
+    separator = known[0] if known else _separator(samples, label, trained)
     rows = samples[separator]
     if not rows:
         return None
-    first, named = _first_row(rows, label)
+    first, named = (known[1], True) if known else _first_row(rows, label)
     top, body = rows[first], rows[first + 1 :]
-    has_header = named or _is_header(top.cells, [row.cells for row in body])
+    expected = trained is None or trained.has_header
+    has_header = named or _is_header(top.cells, [row.cells for row in body], expected)
+    if trained and first and not has_header:
+        raise StreamlearnError(
+            f"The first rows of {name} differ in their number of cells, and none is a header; "
+            "start with the names of the trained columns, or give every row the same cells"
+        )
     _check_text(text[top.start : top.stop], has_header, name)
     notices = []
     if first:
         title = quoted(text[rows[0].start : rows[0].stop - 1].decode(errors="replace"))
         notices.append(f"Skipped {first} row(s) above the table, starting with {title}.")
     if has_header:
+        _check_width(top, body, name)
         names, trailing = _header_names(top.cells, body, notices)
-        if not named and not any(_has_number(row.cells) for row in body):
+        if not named and (_has_number(top.cells) or not any(_has_number(r.cells) for r in body)):
             notices.append(f"The first row is taken for a header: {listed(names, 4)}.")
     else:
         body = [top, *body]
         names, trailing = [str(column + 1) for column in range(len(top.cells))], False
         notices.append(f"The first row is no header, so columns are named 1 to {len(names)}.")
     numerals = Numerals.shown_by((cell for row in body for cell in row.cells), separator)
+    if trained and (separator == trained.separator or len(names) == 1):
+        usual = trained.numerals
+        numerals = Numerals(numerals.decimal or usual.decimal, numerals.gaps or usual.gaps)
     if (
         separator == ";"
         and not numerals.decimal
@@ -97,6 +106,32 @@ def find_layout(text: bytes, label: str, name: str) -> Layout | None:
     dialect = Dialect(separator, names, has_header, trailing, numerals)
     certain = len(body) > 1 or (bool(body) and top.filled > 1)
     return Layout(dialect, top.stop if has_header else top.start, certain, notices)
+
+
+def _trained_header(samples: dict[str, list[_Row]], trained: Dialect) -> tuple[str, int] | None:
+    """The separator and the row that name the most trained columns, if any is a header."""
+    columns = set(map(folded, trained.names)) if trained.has_header else set()
+    best, most = None, 0
+    for separator, rows in samples.items():
+        for index, row in enumerate(rows[:_TITLE_ROWS]):
+            named = len(columns.intersection(map(folded, row.cells)))
+            # Further down, a record may hold such a name by chance.
+            enough = named == row.filled == len(row.cells) if index else 2 * named > row.filled
+            if enough and named > most and not _is_record(row, rows[index - 1]):
+                best, most = (separator if len(row.cells) > 1 else _ONE_COLUMN, index), named
+    return best
+
+
+def _separator(samples: dict[str, list[_Row]], label: str, trained: Dialect | None) -> str:
+    if trained and trained.numerals.decimal == "," and trained.separator != ",":
+        lines = ["\t".join(row.cells) for row in samples[_ONE_COLUMN]]
+        if len(trained.names) == 2 and all(
+            re.fullmatch(COMMA_DECIMAL, line) or not isinstance(read_text(line), str)
+            for line in lines
+        ):
+            return _ONE_COLUMN
+    best = max(samples, key=lambda separator: _regularity(samples[separator], separator, label))
+    return best if _usual_width(samples[best]) > 1 else ","
 
 
 def _sample(text: bytes, separator: str) -> list[_Row]:
@@ -171,18 +206,36 @@ def _has_number(cells: list[str]) -> bool:
     return any(map(_is_number, cells))
 
 
-def _is_header(top: list[str], body: list[list[str]]) -> bool:
+def _is_header(top: list[str], body: list[list[str]], expected: bool) -> bool:
     columns = list(zip(top, *(row for row in body if len(row) >= len(top)), strict=False))
-    recurring = 0
+    above_numbers = recurring = strangers = 0
     for cell, *below in columns:
-        filled = [other for other in below if read_text(other) is not None]
         if isinstance(read_text(cell), str) and not _is_number(cell):
-            if filled and all(map(_is_number, filled)):
-                return True
-            recurring += cell in filled
+            values = Counter(other.casefold() for other in below if read_text(other) is not None)
+            if values and all(map(_is_number, values)):
+                above_numbers += 1
+            elif cell.casefold() in values:
+                recurring += 1
+            elif values:  # where no value is rare, a new one is hardly a value
+                strangers += min(values.values()) >= _FEWEST_ROWS_A_VALUE
+    if above_numbers:
+        return not (_has_number(top) and recurring >= above_numbers)
+    if not expected:
+        return False
     if len(top) > 3 and top == [str(column) for column in range(len(top))]:
         return True  # as pandas names unnamed columns
-    return not _has_number(top) and 2 * recurring < sum(map(bool, top))
+    if _has_number(top):
+        return strangers > 0 and not recurring and len(set(top)) == len(top)
+    return 2 * recurring < sum(map(bool, top))
+
+
+def _check_width(header: _Row, body: list[_Row], name: str) -> None:
+    longer = [row for row in body if len(row.cells) == len(header.cells) + 1]
+    if len(longer) == len(body) > 1 and 2 * sum(bool(row.cells[-1]) for row in body) > len(body):
+        raise StreamlearnError(
+            f"The header of {name} has one cell fewer than its rows, as when R writes row names; "
+            "write it with row.names=FALSE, or add the missing name to the header"
+        )
 
 
 def _check_text(row: bytes, is_header: bool, name: str) -> None:

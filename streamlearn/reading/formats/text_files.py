@@ -26,7 +26,10 @@ _GLIMPSE = 1 << 14
 
 
 class TextFile:
-    def __init__(self, lines: Lines, name: str, reading: Reading, most_rows: int) -> None:
+    def __init__(
+        self, lines: Lines, name: str, reading: Reading, most_rows: int, trained: Dialect | None
+    ) -> None:
+        self._trained = trained
         self._input, self._name, self._reading, self._most_rows = lines, name, reading, most_rows
         self._records = self._lines = 0
         self._dialect: Dialect | None = None
@@ -68,7 +71,7 @@ class TextFile:
             patience = deadline - time.monotonic()
             if not full and patience > 0 and lines.ready(patience):
                 continue
-            layout = find_layout(lines.held, self._reading.label, self._name)
+            layout = find_layout(lines.held, self._reading.label, self._name, self._trained)
             if layout and (full or layout.certain):
                 self._dialect, self._notices = layout.dialect, layout.notices
                 self._consume(layout.start)

@@ -22,7 +22,7 @@ class Fields(dict[str, int]):
         self.names: list[str] = []
         self.keys_by_field = np.zeros(64, np.int64)
         self._characters = 0
-        self._ignored = {*reading.reserved, *reading.drop}
+        self._ignored = {*reading.reserved, *reading.drop, *reading.retired}
         self._ignored_parents = tuple(f"{name}." for name in reading.drop)
 
     def __missing__(self, name: str) -> int:

@@ -12,6 +12,7 @@ from streamlearn.reading.chunks import JSON_FRACTION, JSON_INTEGER, SPACES
 from streamlearn.reading.parsing.cells import Cells, Parsed
 from streamlearn.reading.parsing.fields import IGNORED, Fields
 from streamlearn.reading.parsing.json_cells import as_prose, coded
+from streamlearn.reading.parsing.json_text import fraction_as_id
 from streamlearn.reading.parsing.texts import CATEGORY, FEW, NO_TEXTS, PROSE, Texts
 
 _NUMBER = re.compile(r"\s*[+-]?[\d.]+([eE][+-]?\d+)?\s*")
@@ -48,7 +49,7 @@ def parse_frame(frame: pl.DataFrame, names: Sequence[str], fields: Fields) -> Pa
     return Parsed(
         Cells(fields, numbered[dense], columns, texts=texts),
         *_coded(column(reading.label)),
-        ids=None if reading.id is None else json_values(column(reading.id)),
+        ids=None if reading.id is None else id_values(column(reading.id)),
         times=None if reading.time is None else column(reading.time).to_list(),
         faults={},
     )
@@ -95,15 +96,15 @@ def _prose(cells: pl.Series) -> pl.Series:
     rows = cells.str.strip_chars(SPACES).str.contains(f"^(?:{JSON_FRACTION})$").arg_true()
     if not len(rows):
         return cells
-    return cells.clone().scatter(rows, list(map(str, json_values(cells.gather(rows)))))
+    return cells.clone().scatter(rows, [str(float(cell.strip())) for cell in cells.gather(rows)])
 
 
-def json_values(cells: pl.Series) -> list[Any]:
+def id_values(cells: pl.Series) -> list[Any]:
     if cells.dtype != pl.String:
         return [cell if cell == cell else None for cell in cells.to_list()]
     stripped = cells.str.strip_chars(SPACES)
     values = stripped.replace("", None).to_list()
-    for form, number in (JSON_INTEGER, int), (JSON_FRACTION, float):
+    for form, number in (JSON_INTEGER, int), (JSON_FRACTION, fraction_as_id):
         for row in stripped.str.contains(f"^(?:{form})$").arg_true().to_list():
             values[row] = number(values[row])
     return values

@@ -11,7 +11,7 @@ from streamlearn.jit import Ints
 from streamlearn.reading.parsing.cells import Cells, Entries, Parsed
 from streamlearn.reading.parsing.fields import IGNORED, Fields
 from streamlearn.reading.parsing.json_scanner import JsonScanner
-from streamlearn.reading.parsing.json_text import load
+from streamlearn.reading.parsing.json_text import decode_ids, load
 from streamlearn.reading.parsing.texts import CATEGORY, NO_INTS, PROSE, TAG, Texts
 from streamlearn.records.values import MAX_MAGNITUDE, flatten
 
@@ -61,6 +61,8 @@ class JsonParser:
             except BadRecord as fault:
                 faults[row] = str(fault)
                 continue
+            if reading.id is not None and type(own[reading.id]) is float:
+                own[reading.id] = _take(load(messages[row], decode_ids), reading.id)
             records.append(record)
             rows.append(row)
             labels.append(own[reading.label])

@@ -13,7 +13,7 @@ from streamlearn.reading.machine import WORD_BYTES
 from streamlearn.reading.parsing import json_kernel as kernel
 from streamlearn.reading.parsing.cells import Cells, Entries
 from streamlearn.reading.parsing.fields import IGNORED, MOST_FIELDS, Fields
-from streamlearn.reading.parsing.json_text import MAX_VALUES
+from streamlearn.reading.parsing.json_text import MAX_VALUES, decode_ids
 from streamlearn.reading.parsing.texts import Texts, packed
 
 _MOST_KEY_BYTES = 8 << 20
@@ -34,7 +34,7 @@ class Scanned:
     def values(self, name: str) -> list[Any]:
         texts, sorts = self.reserved[name]
         return [
-            None if sort == kernel.NULL else _decode(text) if sort < kernel.NULL else text
+            None if sort == kernel.NULL else decode_ids(text) if sort < kernel.NULL else text
             for text, sort in zip(texts.strings(), sorts.tolist(), strict=True)
         ]
 

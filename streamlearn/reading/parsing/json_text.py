@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -16,7 +17,16 @@ _UP_TO_NAN = re.compile(rb'((?:[^"NI-]++|-(?!I)|"(?:[^"\\]++|\\.)*+"?)*+)(NaN|-?
 _decode = msgspec.json.Decoder().decode
 
 
-def load(message: bytes | None) -> dict[str, Any]:
+def fraction_as_id(text: str) -> float | str:
+    """A number only if it prints back the same: 1.1 and 1.10 are different ids."""
+    number = float(text)
+    return number if repr(number) == text else text
+
+
+decode_ids = msgspec.json.Decoder(float_hook=fraction_as_id).decode
+
+
+def load(message: bytes | None, decode: Callable[[bytes], Any] = _decode) -> dict[str, Any]:
     if not message:
         what = "a tombstone" if message is None else "empty"
         raise BadRecord(f"the message is {what}; send one JSON object a message")
@@ -26,10 +36,10 @@ def load(message: bytes | None) -> dict[str, Any]:
         raise BadRecord(f"it holds more than {MAX_VALUES:,} values; leave out those that are zero")
     try:
         try:
-            record = _decode(message)
+            record = decode(message)
         except msgspec.DecodeError:
             message.decode()
-            record = _decode(mended(message))
+            record = decode(mended(message))
     except UnicodeDecodeError:
         raise BadRecord(NOT_TEXT) from None
     except RecursionError:

@@ -25,7 +25,7 @@ class Parser:
             chunk.ahead.parse = self._parse
             prepared, chunk.prepared = chunk.prepared, None
             if prepared and prepared[0] == self._parse:
-                return prepared[1]
+                return prepared[1].result()
         return self._parse(chunk)
 
     def _parse(self, chunk: Chunk) -> Parsed:

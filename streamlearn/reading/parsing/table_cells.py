@@ -85,6 +85,6 @@ def _has_fraction(prose: Texts) -> bool:
 
 
 def _ids(cells: Texts) -> list[Any]:
-    from streamlearn.reading.parsing.frame_cells import json_values
+    from streamlearn.reading.parsing.frame_cells import id_values
 
-    return json_values(cells.series())
+    return id_values(cells.series())
