@@ -99,7 +99,7 @@ def test_predict_answers_as_the_library_does_and_learns_nothing():
     run("replay data.jsonl --checkpoint m")
     saved = Path("m").read_bytes()
     model = Perceptron(standardize=True, average=True)
-    for at, record in enumerate(RECORDS):
+    for _at, record in enumerate(RECORDS):
         model.learn_one(without(record, "label"), record["label"])
     new = [without(record, "label") for record in noisy_records(50, seed=1)]
     rows = [f"{r['town']},r{n},{r['b']},{r['a']}" for n, r in enumerate(new)]

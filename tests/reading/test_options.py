@@ -54,8 +54,14 @@ def test_a_field_that_no_record_has_is_named_once(option, count):
 
 @pytest.mark.parametrize(
     ("values", "out"),
-    [([0, *range(399)], True), ([0, *range(19)], True), (range(10), True)]
-    + [([0, *range(18)], False), (range(9), False), ([*range(150)] * 2, False)],
+    [
+        ([0, *range(399)], True),
+        ([0, *range(19)], True),
+        (range(10), True),
+        ([0, *range(18)], False),
+        (range(9), False),
+        ([*range(150)] * 2, False),
+    ],
 )
 def test_the_end_of_a_pass_judges_all_the_values(values, out):
     records = [{"ts": f"t{value}", "label": 1} for value in values]
