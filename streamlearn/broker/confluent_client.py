@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from itertools import groupby, repeat
 from typing import Any
 
-import confluent_kafka as confluent  # type: ignore[import-untyped]
+import confluent_kafka as confluent
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition, admin
 
 from streamlearn.broker import client
