@@ -48,5 +48,5 @@ class Reading:
         return replace(
             self,
             drop=self.drop + inherited(earlier.drop, used + self.drop),
-            retired=inherited(earlier.retired + earlier.reserved, self.named),
+            retired=inherited(earlier.retired + earlier.reserved, used + self.reserved + self.drop),
         )

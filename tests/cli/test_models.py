@@ -147,3 +147,19 @@ def test_inspect_shows_the_summarys_figures_and_each_labels_votes():
     assert without(summary, "event", "note", "seconds").items() <= shown.items()
     assert shown["votes"]["yes"]["a"] == -shown["votes"]["no"]["a"] > 0
     assert "not a streamlearn checkpoint" in refused("inspect data.jsonl")
+
+
+def test_predict_after_init_from_needs_no_column_that_was_ignored():
+    Path("d.csv").write_text("who,a,label\n" + "u,1,yes\nv,-1,no\n" * 10)
+    run("replay d.csv --id who --checkpoint first")
+    run("replay d.csv --init-from first --checkpoint second")
+    assert run("inspect second").lines[0]["weights"].keys() == {"a"}
+    Path("new.csv").write_text("a\n1\n-1\n")
+    assert [line["prediction"] for line in run("predict second new.csv").lines] == ["yes", "no"]
+
+
+def test_predict_knows_a_header_of_numbers():
+    Path("d.csv").write_text("7,9,label\n" + "1,0,yes\n-1,0,no\n" * 10)
+    run("replay d.csv --checkpoint m")
+    Path("new.csv").write_text("9,7\n0,-1\n")
+    assert [line["prediction"] for line in run("predict m new.csv").lines] == ["no"]

@@ -115,9 +115,12 @@ def _trained_header(samples: dict[str, list[_Row]], trained: Dialect) -> tuple[s
     for separator, rows in samples.items():
         for index, row in enumerate(rows[:_TITLE_ROWS]):
             named = len(columns.intersection(map(folded, row.cells)))
-            # Further down, a record may hold such a name by chance.
-            enough = named == row.filled == len(row.cells) if index else 2 * named > row.filled
-            if enough and named > most and not _is_record(row, rows[index - 1]):
+            # Further down, or among numbers, a record may hold such a name by chance.
+            if index or _has_number(row.cells):
+                enough = named == row.filled == len(row.cells)
+            else:
+                enough = 2 * named > row.filled
+            if enough and named > most and not (index and _is_record(row, rows[index - 1])):
                 best, most = (separator if len(row.cells) > 1 else _ONE_COLUMN, index), named
     return best
 
