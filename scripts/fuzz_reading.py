@@ -57,7 +57,7 @@ READINGS = [Reading("y"), Reading("y", text=("t",), id="a"), Reading("y", "1", d
 
 def chunks(data: bytes, reading: Reading, most_rows: int) -> list[Chunk]:
     lines = Lines(BufferedReader(BytesIO(data)), "input", "utf-8")
-    return [chunk for chunk, _ in TextFile(lines, "input", reading, most_rows).chunks()]
+    return [chunk for chunk, _ in TextFile(lines, "input", reading, most_rows, None).chunks()]
 
 
 def decoded(decoder: Decoder, source: Iterable[Chunk]) -> tuple[list[Any], list[Any]]:
