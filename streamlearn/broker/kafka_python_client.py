@@ -21,7 +21,8 @@ from streamlearn.stream import Messages
 client.tame_logger("kafka")
 
 _FOREVER_MS = 2**31 - 1
-_STUCK_JOIN_SECONDS = 60
+_STUCK_JOIN_SECONDS = client.SESSION_MS / 1000 + 3
+"""A sound join waits out a dead member's session at most. On a busy machine one can get lost."""
 
 
 class _Network(KafkaNetClient):  # type: ignore[misc]
