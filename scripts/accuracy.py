@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from statistics import mean
 
-from river import datasets, linear_model, multiclass, preprocessing, stream
+from river import datasets, linear_model, multiclass, stream
 from sklearn.datasets import load_breast_cancer, load_digits
 from vowpalwabbit import Workspace
 
@@ -21,6 +21,7 @@ from streamlearn.reading.decoder import Decoder
 from streamlearn.reading.files import FileSource
 from streamlearn.reading.options import Reading
 from streamlearn.records.dicts import named_values
+from streamlearn.run.rivals import Scaled
 
 FILES = {
     "elec": ("elec.csv", Reading("class", positive="1")),
@@ -29,27 +30,6 @@ FILES = {
     "bank": ("bank_additional.csv", Reading("y", positive="yes")),
     "telco": ("telco_churn.csv", Reading("Churn", positive="Yes", drop=("customerID",))),
 }
-
-
-class Scaled:
-    """A river model behind river's scaler, with categories one-hot and left unscaled."""
-
-    def __init__(self, model) -> None:
-        self.scaler, self.model = preprocessing.StandardScaler(), model
-
-    def _features(self, x: dict) -> dict:
-        return dict(named_values(x)) | self.scaler.transform_one(_numbers(x))
-
-    def predict_proba_one(self, x: dict) -> dict:
-        return self.model.predict_proba_one(self._features(x))
-
-    def learn_one(self, x: dict, y) -> None:
-        self.scaler.learn_one(_numbers(x))
-        self.model.learn_one(self._features(x), y)
-
-
-def _numbers(x: dict) -> dict:
-    return {field: value for field, value in x.items() if not isinstance(value, str)}
 
 
 class VowpalWabbit:

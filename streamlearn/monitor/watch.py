@@ -189,22 +189,26 @@ class Watch:
     def _announce(self, previous: str) -> None:
         if previous == CYCLING and self.prover.resting_until:
             self.prover.clear()
-        self.events.append({"event": "state", "records": self.tally.records} | self._finding())
+        # Only `stalled` cites the bound. It comes on a tick, when learner and tally are level.
+        stalled = self.verdict.state == STALLED
+        bound = self._margin_bound() if stalled else None
+        event = {"event": "state", "records": self.tally.records}
+        cited = {"margin_bound": bound} if stalled else {}
+        self.events.append(event | cited | self._finding(bound))
 
     def _margin_bound(self) -> float | None:
         return self.learner.margin_bound() if self.learner else None
 
-    def _finding(self) -> dict[str, Any]:
+    def _finding(self, margin_bound: float | None) -> dict[str, Any]:
         proof = self.verdict.proof
-        # A proof can come between ticks, when the learner has run ahead of the tally.
-        bound = None if proof else self._margin_bound()
-        return ({"margin_bound": bound} if self.verdict.state == STALLED else {}) | {
+        return {
             "state": self.verdict.state,
-            "message": self.verdict.sentence(bound),
+            "message": self.verdict.sentence(margin_bound),
             "witness": proof and [dict(place) for place in proof.witness],
             "period": proof and proof.period,
         }
 
     def report(self) -> dict[str, Any]:
-        bound = {"margin_bound": self._margin_bound()}
-        return figures(self.tally, self.labels.values) | bound | self._finding()
+        bound = self._margin_bound()
+        counted = figures(self.tally, self.labels.values)
+        return counted | {"margin_bound": bound} | self._finding(bound)

@@ -31,7 +31,7 @@ class Rival:
         self.name = name
         self._built_in = name in BUILT_IN
         self._model = (
-            _Linear(BUILT_IN[name]) if self._built_in else models.imported("--compare", name)
+            _linear(BUILT_IN[name]) if self._built_in else models.imported("--compare", name)
         )
         self._outcomes: deque[bool] = deque(maxlen=window)
         self._failed = False
@@ -66,17 +66,25 @@ class Rival:
         return sum(self._outcomes) / len(self._outcomes) if self._outcomes else None
 
 
-class _Linear:
-    """One of river's linear models, with numbers standardized and categories one-hot."""
+def _linear(kind: str) -> "Scaled":
+    from river import linear_model, multiclass
 
-    def __init__(self, kind: str) -> None:
-        from river import linear_model, multiclass, preprocessing
+    return Scaled(multiclass.OneVsRestClassifier(getattr(linear_model, kind)()))
 
-        self._scaler = preprocessing.StandardScaler()
-        self._model = multiclass.OneVsRestClassifier(getattr(linear_model, kind)())
+
+class Scaled:
+    """A river model behind river's scaler, with categories one-hot and left unscaled."""
+
+    def __init__(self, model: Any) -> None:
+        from river import preprocessing
+
+        self._scaler, self._model = preprocessing.StandardScaler(), model
 
     def predict_one(self, x: dict[str, Any]) -> Any:
         return self._model.predict_one(self._features(x))
+
+    def predict_proba_one(self, x: dict[str, Any]) -> Any:
+        return self._model.predict_proba_one(self._features(x))
 
     def learn_one(self, x: dict[str, Any], y: Any) -> None:
         self._scaler.learn_one(_numbers(x))
@@ -87,4 +95,4 @@ class _Linear:
 
 
 def _numbers(x: dict[str, Any]) -> dict[Any, float]:
-    return {field: value for field, value in x.items() if isinstance(value, float)}
+    return {field: value for field, value in x.items() if not isinstance(value, str | tuple)}
