@@ -1,6 +1,6 @@
 """A checkpoint that a release wrote opens whole in every later one.
 
-`format-1.ckpt` is never rewritten. It is the outcome of `REPLAY` on the first 600 of `RECORDS`.
+`three-labels.ckpt` is never rewritten. It is the outcome of `REPLAY` on the first 600 of `RECORDS`.
 """
 
 import shutil
@@ -10,7 +10,7 @@ import pytest
 
 from tests.cli_support import run, write_lines
 
-FIXTURE = Path(__file__).with_name("format-1.ckpt")
+FIXTURE = Path(__file__).with_name("three-labels.ckpt")
 REPLAY = "replay data.jsonl --text note --window 200 --checkpoint m"
 RECORDS = [
     {

@@ -1,0 +1,3 @@
+from river import linear_model, preprocessing
+
+logistic = preprocessing.StandardScaler() | linear_model.LogisticRegression()
