@@ -17,10 +17,10 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from vowpalwabbit import Workspace
 
 from streamlearn import Perceptron
-from streamlearn.reading.decoder import Decoder
-from streamlearn.reading.files import FileSource
-from streamlearn.reading.options import Reading
+from streamlearn.fields.decoder import Decoder
+from streamlearn.formats.files import FileSource
 from streamlearn.records.dicts import named_values
+from streamlearn.records.options import Reading
 from streamlearn.run.rivals import Scaled
 
 FILES = {

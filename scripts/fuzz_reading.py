@@ -33,13 +33,13 @@ with atheris.instrument_imports(
     ],
 ):
     from streamlearn.errors import StreamlearnError
-    from streamlearn.reading.chunks import Chunk
-    from streamlearn.reading.decoder import Decoder
-    from streamlearn.reading.formats.delimited import DelimitedReader
-    from streamlearn.reading.formats.lines import Lines
-    from streamlearn.reading.formats.text_files import TextFile
-    from streamlearn.reading.options import Reading
-    from streamlearn.reading.publishing import as_json
+    from streamlearn.fields.decoder import Decoder
+    from streamlearn.formats.chunks import Chunk
+    from streamlearn.formats.delimited import DelimitedReader
+    from streamlearn.formats.lines import Lines
+    from streamlearn.formats.publishing import as_json
+    from streamlearn.formats.text_files import TextFile
+    from streamlearn.records.options import Reading
     from streamlearn.stream import Messages
 
 SEEDS = [

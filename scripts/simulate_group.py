@@ -16,6 +16,8 @@ import msgspec
 import numpy as np
 
 from streamlearn.broker.client import Offsets
+from streamlearn.formats.files import FileSource
+from streamlearn.formats.publishing import as_json
 from streamlearn.group.backlog import Backlog
 from streamlearn.group.blend import ORIGIN
 from streamlearn.group.capacity import Capacity
@@ -24,9 +26,7 @@ from streamlearn.group.report import group_checkpoint
 from streamlearn.group.snapshot import Snapshot, origin
 from streamlearn.group.team import Team
 from streamlearn.jit import Ints
-from streamlearn.reading.files import FileSource
-from streamlearn.reading.options import Reading
-from streamlearn.reading.publishing import as_json
+from streamlearn.records.options import Reading
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.session import Session
 from streamlearn.stream import Json, Messages, Predictions, Sink

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamlearn.cli import options as shared
+from streamlearn.cli.field_options import fields
 from streamlearn.cli.options import Options, option, settings
 from streamlearn.cli.process import Job, command
 from streamlearn.errors import WrongCall
@@ -45,6 +46,7 @@ _NOT_IN_A_GROUP = {
     type=click.Choice(["earliest", "latest"]),
     default="earliest",
 )
+@fields
 @shared.learning
 @option("--predictions-topic", "NAME", "Send each prediction there, keyed as its record.")
 @option("--events-topic", "NAME", "Send the events there too.")

@@ -76,7 +76,6 @@ COUNT = _Number(1)
 SECONDS = _Seconds()
 
 encoding = option("--encoding", "NAME", "The file's text encoding.", default="utf-8")
-record_id = option("--id", "NAME", "The field that names a record. It is copied to predictions.")
 own_model = option("--model", "MODULE:NAME", "Your own river classifier or pipeline.")
 predictions = option("--predictions", "PATH", "Write one JSON line a record.", type=FILE)
 bad_records = together(
@@ -85,12 +84,6 @@ bad_records = together(
 )
 
 learning = together(
-    option("--label", "NAME", "The label's field, or its column number.", default="label"),
-    option("--positive", "VALUE", "Learn this label against all others."),
-    option("--drop", "NAME", "Ignore a field. Repeats.", multiple=True),
-    option("--keep", "NAME", "Use a field that looks like an id. Repeats.", multiple=True),
-    option("--text", "NAME", "Read a field as words. Repeats.", multiple=True),
-    record_id,
     option("--textbook", None, "Neither standardize nor average."),
     option("--hidden", "N", "Add a hidden layer of N units.", type=_Number(0), default=0),
     option("--seed", "N", "Chooses the hidden units.", type=_Number(0), default=0),

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from streamlearn.cli import options as shared
+from streamlearn.cli.field_options import record_id
 from streamlearn.cli.options import FILE
 from streamlearn.cli.process import Job, command
 from streamlearn.cli.tuning import favour_reading_threads
@@ -17,7 +18,7 @@ from streamlearn.run.options import Conduct, Recipe, one_by_one
 @click.command()
 @click.argument("path", metavar="CHECKPOINT", type=FILE)
 @click.argument("file")
-@shared.record_id
+@record_id
 @shared.own_model
 @shared.predictions
 @shared.encoding
@@ -34,8 +35,8 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
       streamlearn predict churn.ckpt new-customers.csv --id customerID
     """
     from streamlearn.cli import wiring
-    from streamlearn.reading.decoder import trained_dialect
-    from streamlearn.reading.files import FileSource
+    from streamlearn.fields.decoder import trained_dialect
+    from streamlearn.formats.files import FileSource
     from streamlearn.run import checkpoint
     from streamlearn.run.outputs import StandardOutput
     from streamlearn.run.runner import Runner

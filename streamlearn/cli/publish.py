@@ -33,8 +33,8 @@ def publish(job: Job, file: str, topic: str, **options: Any) -> None:
     """
     from streamlearn.broker import publisher
     from streamlearn.cli import wiring
-    from streamlearn.reading.files import FileSource
-    from streamlearn.reading.publishing import as_json
+    from streamlearn.formats.files import FileSource
+    from streamlearn.formats.publishing import as_json
     from streamlearn.run.rejects import Rejects
 
     connection = shared.connection(options)

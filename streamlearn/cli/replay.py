@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from streamlearn.cli import options as shared
+from streamlearn.cli.field_options import fields
 from streamlearn.cli.options import COUNT, FILE, option, settings
 from streamlearn.cli.process import Job, command
 from streamlearn.cli.tuning import favour_reading_threads
@@ -17,6 +18,7 @@ from streamlearn.run.options import DEFAULT_LATE_AGE, Conduct, one_by_one
 
 @click.command()
 @click.argument("file")
+@fields
 @shared.learning
 @option("--time", "NAME", "The field with each record's time, for --late-age.")
 @shared.encoding
@@ -34,7 +36,7 @@ def replay(job: Job, file: str, **options: Any) -> None:
       streamlearn replay customers.csv --label Churn --checkpoint churn.ckpt
     """
     from streamlearn.cli import wiring
-    from streamlearn.reading.files import FileSource
+    from streamlearn.formats.files import FileSource
     from streamlearn.run.witness import look_up
 
     favour_reading_threads()

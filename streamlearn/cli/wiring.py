@@ -10,8 +10,8 @@ from pathlib import Path
 from streamlearn.cli.options import Options, settings
 from streamlearn.cli.process import Job
 from streamlearn.errors import WrongCall
-from streamlearn.reading.options import Reading
 from streamlearn.records.batch import Position
+from streamlearn.records.options import Reading
 from streamlearn.run import models
 from streamlearn.run.checkpoint import CheckpointFile
 from streamlearn.run.options import Conduct, Recipe

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamlearn.broker.client import Offsets
+from streamlearn.fields.labels import identity
 from streamlearn.group.blend import Standing
 from streamlearn.group.totals import clock_slack
 from streamlearn.monitor.tally_kernel import TRUTH
-from streamlearn.reading.labels import identity
 from streamlearn.records.batch import Label
 
 MOST_LIFT = 20.0

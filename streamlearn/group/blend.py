@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamlearn.fields.labels import identity
 from streamlearn.jit import Ints, IntTable
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.mixing import mixed
 from streamlearn.monitor.tally_kernel import Tally
-from streamlearn.reading.labels import identity
 from streamlearn.stream import Json
 
 ORIGIN = -1

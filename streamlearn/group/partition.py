@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamlearn.fields.labels import identity
 from streamlearn.group.balance import balancing_weights
 from streamlearn.group.blend import Blend, Standing, widened
 from streamlearn.group.capacity import Capacity
 from streamlearn.group.snapshot import Snapshot, finding_in, judged_fields, pack
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.mixing import adopt, steady_average
-from streamlearn.reading.labels import identity
 from streamlearn.records.batch import Label, Reject
 from streamlearn.run.options import Conduct
 from streamlearn.run.session import Session

@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 
 from streamlearn.errors import StreamlearnError
+from streamlearn.fields.repeats import FIRST_JUDGED_AT
 from streamlearn.group.blend import ORIGIN, Standing
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.mixing import confine
 from streamlearn.monitor.tally_kernel import Tally
-from streamlearn.reading.repeats import FIRST_JUDGED_AT
 from streamlearn.records.batch import NO_LABEL
 from streamlearn.run import checkpoint
 from streamlearn.run.checkpoint import Unreadable

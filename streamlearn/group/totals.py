@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamlearn.fields.labels import identity
 from streamlearn.group.blend import Standing
 from streamlearn.monitor.tally_kernel import Tally
-from streamlearn.reading.labels import identity
 from streamlearn.records.batch import NO_LABEL, Label
 
 SLACK_A_PARTITION = 25_000

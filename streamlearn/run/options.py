@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from streamlearn.errors import StreamlearnError, WrongCall
 from streamlearn.limits import MAX_FEATURES, WINDOW
-from streamlearn.reading.options import Reading
+from streamlearn.records.options import Reading
 
 DEFAULT_LATE_MAX, DEFAULT_LATE_AGE = 100_000, 3600.0
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from streamlearn.errors import StreamlearnError
-from streamlearn.reading.decoder import Chunk
+from streamlearn.fields.decoder import Chunk
 from streamlearn.run import checkpoint
 from streamlearn.run.checkpoint import CheckpointFile
 from streamlearn.run.options import Conduct, Recipe

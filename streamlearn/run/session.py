@@ -9,10 +9,10 @@ from functools import partial
 from itertools import chain
 
 from streamlearn.errors import StreamlearnError, quoted
+from streamlearn.fields.decoder import Chunk, Decoder
+from streamlearn.formats.origins import reject_at
 from streamlearn.monitor.classifier import Monitor
 from streamlearn.monitor.verdict import CONVERGED, CYCLING
-from streamlearn.reading.decoder import Chunk, Decoder
-from streamlearn.reading.origins import reject_at
 from streamlearn.records.batch import Batch, Reject
 from streamlearn.run import models
 from streamlearn.run.late_labels import LateLabels

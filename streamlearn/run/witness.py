@@ -5,10 +5,10 @@ from itertools import chain
 
 import numpy as np
 
-from streamlearn.reading.decoder import Decoder
-from streamlearn.reading.files import FileSource
-from streamlearn.reading.options import Reading
+from streamlearn.fields.decoder import Decoder
+from streamlearn.formats.files import FileSource
 from streamlearn.records.batch import NO_LABEL, Position
+from streamlearn.records.options import Reading
 from streamlearn.stream import Json
 
 SHOWN = 6

@@ -12,7 +12,7 @@ from streamlearn.group.partition import Partition
 from streamlearn.group.report import group_report
 from streamlearn.group.snapshot import Snapshot, origin
 from streamlearn.group.team import Team
-from streamlearn.reading.options import Reading
+from streamlearn.records.options import Reading
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.session import Session
 from streamlearn.stream import Messages

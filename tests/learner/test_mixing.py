@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from streamlearn import Perceptron
+from streamlearn.fields.labels import identity
 from streamlearn.learner.mixing import adopt, confine, mixed
 from streamlearn.learner.table_kernel import COUNT, MEAN, SERVED_LANES, SQUARES
-from streamlearn.reading.labels import identity
 
 
 def trained(records, **options):

@@ -3,9 +3,9 @@
 import json
 from dataclasses import dataclass, field
 
-from streamlearn.reading.decoder import Decoder, trained_dialect
-from streamlearn.reading.files import FileSource
-from streamlearn.reading.options import Reading
+from streamlearn.fields.decoder import Decoder, trained_dialect
+from streamlearn.formats.files import FileSource
+from streamlearn.records.options import Reading
 from streamlearn.stream import Messages
 
 

@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 
 from streamlearn.errors import BadRecord
-from streamlearn.reading.chunks import SPACES
-from streamlearn.reading.files import FileSource
-from streamlearn.reading.publishing import as_json
+from streamlearn.formats.chunks import SPACES
+from streamlearn.formats.files import FileSource
+from streamlearn.formats.publishing import as_json
 from streamlearn.records.keys import category_key, number_key
 from streamlearn.records.values import flatten
 from tests.reading.support import decode, drain, messages, read

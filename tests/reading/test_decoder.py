@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from streamlearn.errors import StreamlearnError, WrongCall
-from streamlearn.reading.decoder import Decoder
-from streamlearn.reading.options import Reading
+from streamlearn.fields.decoder import Decoder
 from streamlearn.records.batch import MAX_LABELS
+from streamlearn.records.options import Reading
 from streamlearn.stream import Messages
 from tests.reading.support import decode, messages, read
 

@@ -9,11 +9,11 @@ import polars as pl
 import pytest
 
 from streamlearn.errors import StreamlearnError, WrongCall
-from streamlearn.reading.chunks import MAX_RECORD_BYTES
-from streamlearn.reading.decoder import Decoder
-from streamlearn.reading.files import FileSource
-from streamlearn.reading.formats.json_array import unwrapped
-from streamlearn.reading.options import Reading
+from streamlearn.fields.decoder import Decoder
+from streamlearn.formats.chunks import MAX_RECORD_BYTES
+from streamlearn.formats.files import FileSource
+from streamlearn.formats.json_array import unwrapped
+from streamlearn.records.options import Reading
 from tests.reading.support import decode, drain, read
 
 PLAIN = "size,town,label\n1.5,Köln,yes\n-2,Oslo,no\n,Lima,yes\n"

@@ -10,12 +10,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamlearn.errors import StreamlearnError
-from streamlearn.reading.decoder import Decoder
-from streamlearn.reading.files import FileSource
-from streamlearn.reading.formats.delimited import DelimitedReader
-from streamlearn.reading.options import Reading
-from streamlearn.reading.parsing.fields import Fields
-from streamlearn.reading.parsing.json_scanner import JsonScanner
+from streamlearn.fields.decoder import Decoder
+from streamlearn.formats.delimited import DelimitedReader
+from streamlearn.formats.files import FileSource
+from streamlearn.formats.parsing.fields import Fields
+from streamlearn.formats.parsing.json_scanner import JsonScanner
+from streamlearn.records.options import Reading
 from tests.reading.support import decode, drain, messages, read
 
 examples = settings(max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))

@@ -3,7 +3,7 @@
 import pytest
 
 from streamlearn.errors import StreamlearnError
-from streamlearn.reading.files import FileSource
+from streamlearn.formats.files import FileSource
 from tests.reading.support import decode, drain, read
 
 COMMAS = "a;label\n1,5;x\n2,5;y\n", {}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from streamlearn.reading.files import FileSource
-from streamlearn.reading.publishing import as_json
+from streamlearn.formats.files import FileSource
+from streamlearn.formats.publishing import as_json
 from tests.reading.support import decode, drain, messages, read
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from streamlearn.cli.process import Job
-from streamlearn.reading import files
+from streamlearn.formats import files
 from streamlearn.run import checkpoint
 from tests.cli_support import (
     learned,

@@ -1,0 +1,14 @@
+"""The options that say what the fields are."""
+
+from streamlearn.cli.options import option, together
+
+record_id = option("--id", "NAME", "The field that names a record. It is copied to predictions.")
+
+fields = together(
+    option("--label", "NAME", "The label's field, or its column number.", default="label"),
+    option("--positive", "VALUE", "Learn this label against all others."),
+    option("--drop", "NAME", "Ignore a field. Repeats.", multiple=True),
+    option("--keep", "NAME", "Use a field that looks like an id. Repeats.", multiple=True),
+    option("--text", "NAME", "Read a field as words. Repeats.", multiple=True),
+    record_id,
+)
