@@ -1,7 +1,7 @@
 """The contracts between the runner and what it joins: one source, and any number of sinks."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
@@ -127,6 +127,9 @@ class Sink:
         """Called only if `wants_predictions`."""
 
     def reject(self, reject: Reject) -> None: ...
+
+    def counted(self, counts: Mapping[str, int]) -> None:
+        """By how much this process has just raised a report's counts, by their field names."""
 
     def pulse(self, status: Status) -> None:
         """Called a few times a second, busy or idle."""
