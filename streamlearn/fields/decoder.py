@@ -145,11 +145,16 @@ class Decoder:
                 ],
                 notices=self._announce(now) + (notices if last else []),
                 left_out=[change.name for change in now if change.out],
+                withheld=tuple(sorted(out - self._repeats.settled())),
             )
 
     def state(self) -> Json:
         state: Json = msgspec.json.decode(msgspec.json.encode(self._state))
         return state
+
+    def left_out(self) -> set[str]:
+        """The fields that are left out now, for good or not, because their values do not repeat."""
+        return self._repeats.left_out()
 
     def end_pass(self) -> Batch:
         """Judge the fields still unjudged, and stop counting: another pass is no repetition."""

@@ -75,6 +75,11 @@ class Repeats:
     def left_out(self) -> set[str]:
         return {name for name, tally in self.tallies.items() if tally.out}
 
+    def settled(self) -> set[str]:
+        """The fields that the end of a pass has judged for good."""
+        tallies = self.tallies.items()
+        return {name for name, tally in tallies if tally.settled and tally.values < _JUDGED_AT[-1]}
+
     def count(self, cells: Cells, present: set[str]) -> list[Change]:
         """Count the categories in these cells, whose text fields are `present`."""
         if len(self.tallies) >= MAX_JUDGED_FIELDS:

@@ -87,6 +87,8 @@ class Batch:
     notices: Sequence[str] = ()
     left_out: Sequence[str] = ()
     """Text fields that are left out from this batch on, whose weights are to be forgotten first."""
+    withheld: tuple[str, ...] = ()
+    """The fields that all these records are read without and that may yet be used again, sorted."""
 
     def __len__(self) -> int:
         return len(self.labels)

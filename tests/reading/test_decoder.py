@@ -145,6 +145,15 @@ def test_later_passes_are_not_repeats():
     assert again.features == [{f"hue={record['hue']}": 1} for record in records] * 30
 
 
+def test_a_left_out_field_is_withheld_until_a_pass_settles_it():
+    serials = [f"s{index}" for index in range(150)]
+    result = categories(serials)
+    assert [(len(batch), batch.withheld) for batch in result.batches] == [(99, ()), (51, ("c",))]
+    result.decoder.end_pass()
+    again = categories(serials, state=result.decoder.state())
+    assert again.batches[0].withheld == () and again.decoder.left_out() == {"c"}
+
+
 def test_resuming_anywhere_changes_nothing():
     records = [{"c": f"s{n % 300}", "n": n, "label": "aAbB"[n % 4]} for n in range(620)]
     whole = decode(messages(records))
