@@ -18,7 +18,6 @@ import numpy as np
 from streamlearn.broker.client import Offsets
 from streamlearn.formats.files import FileSource
 from streamlearn.formats.publishing import as_json
-from streamlearn.group.backlog import Backlog
 from streamlearn.group.blend import ORIGIN
 from streamlearn.group.capacity import Capacity
 from streamlearn.group.partition import Partition
@@ -75,6 +74,17 @@ class Outcome:
     snapshot_bytes: int
 
 
+def dealt(team: Team, backlog: dict[int, list[bytes]]) -> list[Messages]:
+    """Takes a stride of the longest partition's messages, and of the others in proportion."""
+    longest, chunks = max(team.stride, *map(len, backlog.values())), []
+    for number, waiting in backlog.items():
+        if count := -(-team.stride * len(waiting) // longest):
+            first = team.partitions[number].offset
+            chunks.append(Messages(number, range(first, first + count), waiting[:count]))
+            del waiting[:count]
+    return chunks
+
+
 def simulate(
     recipe: Recipe, values: Sequence[bytes], places: Ints, partitions: int, workers: int
 ) -> Outcome:
@@ -87,18 +97,15 @@ def simulate(
 
     crews = []
     for owned in np.array_split(np.arange(partitions), workers):
-        backlog = Backlog()
-        for number in owned.tolist():
-            if own := [values[row] for row in np.flatnonzero(places == number)]:
-                backlog.add([Messages(number, range(len(own)), own)])
+        backlog = {p: [values[row] for row in np.flatnonzero(places == p)] for p in owned.tolist()}
         members = [Partition(p, 0, start, Conduct(), [], CAPACITY) for p in owned.tolist()]
         crews.append((Team(members, snapshots, lag), backlog))
-    while busy := [(team, backlog) for team, backlog in crews if backlog]:
+    while busy := [(team, backlog) for team, backlog in crews if any(backlog.values())]:
         for team, backlog in busy:
-            team.take(backlog.deal(team.stride, {}))
+            team.take(dealt(team, backlog))
         for team, backlog in busy:
             for number, partition in team.partitions.items():
-                if workers > 1 or not backlog:
+                if workers > 1 or not any(backlog.values()):
                     sizes.append(len(packed := partition.pack()))
                     snapshots[number] = Snapshot.unpack(packed, "snapshot")
         for team, _ in busy:

@@ -38,6 +38,8 @@ class Partition:
         capacity: Capacity,
     ) -> None:
         self.number, self.offset = number, offset
+        self.last: Json | None = snapshot.place.get("last")
+        """What tells the message before `offset` from one that has replaced it."""
         self._capacity = capacity
         # Reports are about the whole group, so a partition's own are never due.
         quiet = replace(conduct, every=sys.maxsize)
@@ -109,6 +111,7 @@ class Partition:
         place = {
             "partition": self.number,
             "offset": self.offset,
+            "last": self.last,
             "known": self._known,
             "clock": self._clock,
         }
