@@ -1,16 +1,46 @@
 """The command line. Commands import what they run only when they run, so `--help` is quick."""
 
+from collections import Counter
+from typing import Any
+
 import click
 
 from streamlearn.cli.consume import consume
 from streamlearn.cli.demo import demo
 from streamlearn.cli.inspect import inspect
 from streamlearn.cli.predict import predict
+from streamlearn.cli.process import printable
 from streamlearn.cli.publish import publish
 from streamlearn.cli.replay import replay
 
 
+class _Commands(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Refuses an option that is given twice, of which click would quietly take the last."""
+        name, command, words = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            trial = click.Context(command, ctx, name, resilient_parsing=True)
+            _, _, given = command.make_parser(trial).parse_args(list(words))
+            for option, times in Counter(given).items():
+                if times > 1 and not option.multiple:
+                    raise click.UsageError(
+                        f"{option.opts[-1]} is given {times} times, and does not repeat. "
+                        "Give it once.",
+                        trial,
+                    )
+        return name, command, words
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:  # it may quote a file's name
+            raise click.UsageError(printable(error.format_message()), error.ctx) from None
+
+
 @click.group(
+    cls=_Commands,
     commands=[demo, replay, publish, consume, predict, inspect],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -78,7 +78,7 @@ def _abandon() -> None:
 def _say(text: str) -> None:
     # The live view swaps `sys.stderr`, so it is looked up each time.
     try:
-        print(_printable(text), file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
     except OSError:
         from streamlearn.run.outputs import silence
 
@@ -90,7 +90,7 @@ class _StandardError(logging.Handler):
         _say(record.getMessage())
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

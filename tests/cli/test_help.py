@@ -17,6 +17,27 @@ def test_each_command_has_an_example_and_each_option_a_variable(name):
             assert option.envvar == "STREAMLEARN_" + option.opts[0][2:].replace("-", "_").upper()
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "consume --topic a --topic b",
+        "replay d --label=a --drop x --label b",
+        "replay d --strict --strict",
+        "predict m d --id a --id a",
+        "publish d --rate 1 --rate 2",
+        "inspect --group a --group b",
+        "demo --log-level info --log-level error",
+    ],
+)
+def test_an_option_that_does_not_repeat_is_refused_when_given_twice(call):
+    assert "is given 2 times" in run(call, status=2).err
+
+
+def test_a_value_or_a_variable_is_no_second_option():
+    call = "replay absent --label --label --drop a --drop b"
+    assert "Cannot read absent" in run(call, status=1, env={"STREAMLEARN_LABEL": "c"}).err
+
+
 def test_the_version_and_a_wrong_command():
     assert "version" in run("--version").out
     assert "No such command" in run("learn", status=2).err
