@@ -45,6 +45,12 @@ groups:
         annotations:
           summary: More than one record is rejected for every 20 learned. The log gives the causes.
 
+      - alert: StreamlearnLabelsTooLate
+        expr: increase(streamlearn_late_labels_too_late_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Labels come after their records were given up. Raise --late-max or --late-age.
+
       - alert: StreamlearnWorseThanMajority
         expr: avg_over_time(streamlearn_rolling_accuracy[15m]) < avg_over_time(streamlearn_majority_accuracy[15m])
         for: 30m

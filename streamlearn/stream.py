@@ -37,6 +37,8 @@ class Progress:
     lag: int | None = None
     """Messages not yet read, on a topic."""
     reachable: bool = True
+    stalled: bool = False
+    """Messages are waiting, and none has come for a long while."""
 
 
 class Source(Protocol[Chunk_co]):

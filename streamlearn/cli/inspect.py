@@ -1,6 +1,7 @@
 """`streamlearn inspect`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +40,10 @@ def inspect(job: Job, path: Path | None, group: str | None, **options: Any) -> N
     elif group is not None and options["bootstrap_server"]:
         from streamlearn.group.inspection import read_group
 
+        target = options["save"] and _claim(job, options)
         title, saved = f"group {group}", read_group(shared.connection(options), group, job.stopping)
-        if options["save"]:
-            # The lock keeps it off the checkpoint of a running daemon.
-            checkpoint.write(job.own(checkpoint.CheckpointFile(options["save"], 0)).path, saved)
+        if target:
+            checkpoint.write(target, saved)
     else:
         raise WrongCall("Give a checkpoint, or --group with --bootstrap-server.")
     recipe = Recipe.from_json(saved["recipe"])
@@ -55,3 +56,19 @@ def inspect(job: Job, path: Path | None, group: str | None, **options: Any) -> N
     else:
         about = {"options": saved["recipe"], "position": saved["position"]}
         StandardOutput(job.stop).event(saved["report"] | weights | about)
+
+
+def _claim(job: Job, options: shared.Options) -> Path:
+    """The path for --save, locked. It may replace only a model that --save wrote."""
+    from streamlearn.cli.wiring import check_paths
+    from streamlearn.run import checkpoint
+
+    check_paths(options)
+    path = job.own(checkpoint.CheckpointFile(options["save"], 0)).path
+    with suppress(checkpoint.Unreadable):
+        if path.exists() and checkpoint.read(path)["position"] is not None:
+            raise WrongCall(
+                f"--save {path} would overwrite the checkpoint of another run. Give it another "
+                "path, or delete the file."
+            )
+    return path

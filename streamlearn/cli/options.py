@@ -11,7 +11,7 @@ from click.shell_completion import split_arg_string
 
 from streamlearn.errors import WrongCall
 from streamlearn.limits import MAX_FEATURES, WINDOW
-from streamlearn.run.options import DEFAULT_LATE_AGE, DEFAULT_LATE_MAX
+from streamlearn.run.options import DEFAULT_LATE_MAX
 
 if TYPE_CHECKING:
     from streamlearn.broker.settings import Connection
@@ -110,15 +110,14 @@ learning = together(
     option("--init-from", "PATH", "With nothing to resume, start from this model.", type=FILE),
     option("--fresh", None, "Start over, replacing the checkpoint."),
     option("--late-labels", None, "Hold unlabelled records until their --id brings a label."),
-    option("--late-max", "N", "The most that may wait.", type=COUNT, default=DEFAULT_LATE_MAX),
     option(
-        "--late-age",
-        "S",
-        "How long they wait, in the records' own time.",
-        type=SECONDS,
-        default=DEFAULT_LATE_AGE,
+        "--late-max",
+        "N",
+        f"The most records that may wait; by default {DEFAULT_LATE_MAX:,}.",
+        type=COUNT,
     ),
-    option("--expired-label", "VALUE", "Learn records whose label never came as this."),
+    option("--late-age", "S", "Give up after this long, in the records' own time.", type=SECONDS),
+    option("--expired-label", "VALUE", "Learn a record as this at --late-age, or else --late-max."),
 )
 
 topic = option("--topic", "NAME", "The Kafka topic.", required=True)

@@ -47,6 +47,11 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
     saved = checkpoint.read(path)
     if not (saved["report"]["records"] or saved["labels"]):
         raise StreamlearnError(f"{path} was saved before anything was learned. Train it first.")
+    if not (saved.get("late_labels") or {}).get("answering", True):
+        raise StreamlearnError(
+            f"{path} has not yet learned its --expired-label, so it would give every record "
+            "another. Train it until records have expired."
+        )
     made = Recipe.from_json(saved["recipe"])
     reading = replace(made.reading, id=options["id"] or made.reading.id)
     recipe = Recipe(reading, model=options["model"]).continuing(made, path)

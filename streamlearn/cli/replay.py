@@ -13,7 +13,7 @@ from streamlearn.cli.options import COUNT, FILE, option, settings
 from streamlearn.cli.process import Job, command
 from streamlearn.cli.tuning import favour_reading_threads
 from streamlearn.errors import WrongCall
-from streamlearn.run.options import DEFAULT_LATE_AGE, Conduct, one_by_one
+from streamlearn.run.options import Conduct, one_by_one
 
 
 @click.command()
@@ -51,7 +51,7 @@ def replay(job: Job, file: str, **options: Any) -> None:
         raise WrongCall("--late-labels follows one stream in time, so it cannot have --epochs.")
     if options["keep_going"] and not options["epochs"]:
         raise WrongCall("--keep-going has no effect without --epochs.")
-    if options["late_age"] != DEFAULT_LATE_AGE and not options["time"]:
+    if options["late_age"] is not None and not options["time"]:
         raise WrongCall("--late-age needs --time FIELD, since a file has no times of its own.")
     conduct = settings(Conduct, options, live=not regular)
     run = wiring.Run(job, options, conduct)

@@ -1,10 +1,8 @@
 """Joins the parts of a run as the options say."""
 
 import logging
-import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from streamlearn.cli.options import Options, settings
@@ -12,8 +10,8 @@ from streamlearn.cli.process import Job
 from streamlearn.errors import WrongCall
 from streamlearn.records.batch import Position
 from streamlearn.records.options import Reading
-from streamlearn.run import models
-from streamlearn.run.checkpoint import CheckpointFile
+from streamlearn.run import models, paths
+from streamlearn.run.checkpoint import CheckpointFile, draft_of, lock_of
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.outputs import PredictionsFile, RejectsFile, StandardOutput
 from streamlearn.run.runner import Runner, open_session
@@ -25,7 +23,9 @@ LookUp = Callable[[list[Position]], list[Json]]
 
 
 def recipe_of(options: Options) -> Recipe:
-    return settings(Recipe, options, reading=settings(Reading, options))
+    recipe = settings(Recipe, options, reading=settings(Reading, options))
+    recipe.check_late_options()
+    return recipe
 
 
 def screen(job: Job, title: str, weights: Callable[[], Json], look_up: LookUp | None) -> Sink:
@@ -46,18 +46,23 @@ def output_files(job: Job, options: Options, resumed: Json) -> list[Sink]:
 
 def check_paths(options: Options, *inputs: str | Path) -> None:
     """Refuse to write over an input, or to write two things to one file."""
-    # Standard input may be redirected from a file, to which this name then leads.
-    taken = {os.path.realpath("/dev/stdin" if p == "-" else p): "an input" for p in inputs}
-    for name in ("checkpoint", "init_from", "predictions", "rejects", "plot"):
-        if (path := options.get(name)) and not path.is_char_device():
-            with suppress(FileNotFoundError):
-                path.stat()  # names a loop of links, which `resolve` would not
-            flag = "--" + name.replace("_", "-")
-            if path == Path("-"):
-                raise WrongCall(f"{flag} cannot be standard output. Give it a file's path.")
-            other = taken.setdefault(os.path.realpath(path), flag)
-            if other != flag and name != "init_from":
-                raise WrongCall(f"{flag} {path} would overwrite {other}. Give it another path.")
+    read = [paths.STANDARD_INPUT if path == "-" else Path(path) for path in inputs]
+    # A checkpoint may carry on its own model.
+    if (seed := options.get("init_from")) and not _same(seed, options.get("checkpoint")):
+        read.append(seed)
+    written: dict[str, Path] = {}
+    for name in ("checkpoint", "save", "predictions", "rejects", "plot"):
+        if (path := options.get(name)) == Path("-"):
+            raise WrongCall(f"--{name} cannot be standard output. Give it a file's path.")
+        if path and not (name in ("predictions", "rejects") and paths.standard_stream(path)):
+            written[f"--{name}"] = path
+        if path and name in ("checkpoint", "save"):
+            written |= {f"--{name}'s draft": draft_of(path), f"--{name}'s lock": lock_of(path)}
+    paths.check_apart(read, written)
+
+
+def _same(path: Path, other: Path | None) -> bool:
+    return other is not None and paths.identity(path) == paths.identity(other)
 
 
 class Run:

@@ -61,10 +61,11 @@ class Run:
     drifts: list[Json]
 
 
-def save(run: Run, path: Path) -> None:
+def save(run: Run, path: Path, maker: str) -> None:
+    metadata = {"Creator" if path.suffix.lower() == ".svg" else "Software": maker}
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        _figure(run).savefig(path, dpi=150, bbox_inches="tight", pad_inches=0.2)
+        _figure(run).savefig(path, dpi=150, bbox_inches="tight", pad_inches=0.2, metadata=metadata)
 
 
 def _figure(run: Run) -> Figure:

@@ -1,6 +1,7 @@
 """Prometheus metrics and a health check, over HTTP."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -14,11 +15,16 @@ from streamlearn.stream import Json, Sink, Status
 
 MAX_SILENCE_SECONDS = 30
 
-_COUNTERS = {
-    "records": "Labelled records learned from, across resumes.",
-    "updates": "Mistakes of the perceptron, each of which moved its weights.",
-    "rejected": "Records that could not be used.",
-    "unlabelled": "Records that came without a label.",
+_COUNTS = {
+    "records": "Labelled records learned from",
+    "updates": "Mistakes of the perceptron, each of which moved its weights",
+    "rejected": "Records that could not be used",
+    "unlabelled": "Records that came without a label",
+}
+_LATE_COUNTS = {
+    "expired": ("late_labels_expired", "Records that were given up before a label came"),
+    "too_late": ("late_labels_too_late", "Labels that came after their record was given up"),
+    "unmatched_labels": ("late_labels_unmatched", "Labels that were not learned"),
 }
 _GAUGES = {
     "accuracy": "Share of right predictions from the start.",
@@ -40,6 +46,7 @@ class Metrics(Sink):
         self._status: Status | None = None
         self._pulsed_at = time.monotonic()
         self._drifts = 0
+        self._counts: Counter[str] = Counter()
         registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -57,6 +64,9 @@ class Metrics(Sink):
     def event(self, event: Json) -> None:
         self._drifts += event["event"] == "drift"
 
+    def counted(self, counts: Mapping[str, int]) -> None:
+        self._counts.update(counts)
+
     def pulse(self, status: Status) -> None:
         self._status = status
         self._pulsed_at = time.monotonic()
@@ -69,7 +79,7 @@ class Metrics(Sink):
         yield _gauge("healthy", "1 while /health answers 200.", self._ailment() is None)
         yield _counter("drifts", "Drifts that this process has detected.", self._drifts)
         if status := self._present_status():
-            yield from (family for family in _families(status) if family.samples)
+            yield from (family for family in _families(status, self._counts) if family.samples)
 
     def _present_status(self) -> Status | None:
         status = self._status
@@ -80,6 +90,8 @@ class Metrics(Sink):
     def _ailment(self) -> str | None:
         if (status := self._present_status()) and not status.progress.reachable:
             return "the broker is unreachable"
+        if status and status.progress.stalled:
+            return "messages are waiting, but none arrive"
         if (silence := time.monotonic() - self._pulsed_at) > MAX_SILENCE_SECONDS:
             return f"the run has given no sign of life for {silence:.0f} s"
         return None
@@ -98,10 +110,10 @@ class Metrics(Sink):
         return [f"{text}\n".encode()]
 
 
-def _families(status: Status) -> Iterator[Metric]:
+def _families(status: Status, own: Counter[str]) -> Iterator[Metric]:
     report, progress = status.report, status.progress
-    for field, meaning in _COUNTERS.items():
-        yield _counter(field, meaning, report[field])
+    for field, meaning in _COUNTS.items():
+        yield from _count(field, meaning, own[field], report[field])
     for field, meaning in _GAUGES.items():
         yield _gauge(field, meaning, report[field])
     verdicts = {state: state == report["state"] for state in STATES}
@@ -110,12 +122,20 @@ def _families(status: Status) -> Iterator[Metric]:
     yield _gauges("compared_accuracy", "Rolling accuracy of a compared model.", "model", compared)
     late = report.get("late_labels") or {}
     yield _gauge("late_labels_waiting", "Records and labels not yet matched.", late.get("waiting"))
-    yield _counter("late_labels_expired", "Those that were never matched.", late.get("expired"))
+    for field, (name, meaning) in _LATE_COUNTS.items():
+        if field in late:
+            yield from _count(name, meaning, own[field], late[field])
     yield _gauge("records_per_second", "Recent throughput.", status.rate)
     yield _gauge("lag_messages", "Messages in the topic that are not yet read.", progress.lag)
     yield _gauge("broker_reachable", "1 while the broker answers.", progress.reachable)
     age = None if status.saved_at is None else time.time() - status.saved_at
     yield _gauge("checkpoint_age_seconds", "Time since the last checkpoint.", age)
+
+
+def _count(name: str, meaning: str, own: int, lifetime: int) -> Iterator[Metric]:
+    """A lifetime count steps back after a crash, which `rate()` would take for a reset."""
+    yield _counter(name, f"{meaning}, in this process.", own)
+    yield _gauge(f"lifetime_{name}", f"{meaning}, across resumes and workers.", lifetime)
 
 
 def _counter(name: str, meaning: str, value: float | None) -> Metric:

@@ -8,6 +8,9 @@ from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.stream import Json, Sink
 
 MAX_EVENTS = 2000  # of each kind: more than the picture has pixels across
+MAKER = "Drawn by streamlearn"
+"""Stands in a picture's metadata, within its first `_METADATA_BYTES`."""
+_METADATA_BYTES = 4096
 
 
 class Timeline:
@@ -37,6 +40,14 @@ class Plot(Sink):
             raise WrongCall(f"--plot: there is no folder {quoted(str(path.parent))}; create it")
         if find_spec("matplotlib") is None:
             raise WrongCall("--plot needs matplotlib: pip install 'streamlearn[plot]'")
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(_METADATA_BYTES)
+            if start and MAKER.encode() not in start:
+                raise WrongCall(
+                    f"--plot {quoted(str(path))} would overwrite a file that is not marked as "
+                    "streamlearn's plot; give another path, or delete the file"
+                )
         self._path = path
         self._title = title
         self._timelines: defaultdict[str, Timeline] = defaultdict(Timeline)
@@ -58,7 +69,7 @@ class Plot(Sink):
         kinds = ("report", "epoch", "state", "drift")
         run = Run(self._title, *(self._timelines[kind].events() for kind in kinds))
         try:
-            save(run, self._path)
+            save(run, self._path, MAKER)
         except OSError as error:
             raise StreamlearnError(
                 f"cannot write the plot {quoted(str(self._path))}: {error.strerror}; "

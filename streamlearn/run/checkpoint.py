@@ -10,12 +10,14 @@ import os
 import shutil
 import struct
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamlearn.errors import StreamlearnError
+from streamlearn.run.paths import sync, sync_folder
 from streamlearn.stream import Json
 
 MAGIC = b"streamlearn checkpoint\n"
@@ -79,23 +81,32 @@ def read(path: Path) -> Json:
         ) from error
 
 
+def draft_of(path: Path) -> Path:
+    """Where a checkpoint is written before it takes its name."""
+    path = Path(os.path.realpath(path))
+    return path.with_name(f".{path.name}.saving")
+
+
+def lock_of(path: Path) -> Path:
+    return Path(f"{os.path.realpath(path)}.lock")
+
+
 def write(path: Path, state: Json) -> None:
-    """Replace the file whole or not at all, whatever happens to the process or the machine."""
-    path = path.resolve()
-    draft = path.with_name(f"{path.name}.tmp")
+    """Replace the file whole or not at all, whatever happens to the process or the machine.
+
+    A new file is for its owner alone. One that exists keeps its permissions.
+    """
+    path, draft = path.resolve(), draft_of(path)
     try:
-        with draft.open("wb") as file:
+        draft.unlink(missing_ok=True)  # left by a crash
+        with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
             if path.exists():
                 shutil.copymode(path, draft)
             file.write(encode(state))
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         draft.replace(path)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(path.parent)
     except OSError as error:
         with suppress(OSError):
             draft.unlink()
@@ -105,8 +116,16 @@ def write(path: Path, state: Json) -> None:
         ) from error
 
 
+def _start_of(path: Path) -> bytes:
+    """As many bytes as `MAGIC` has, at most; none if there is no such file."""
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(len(MAGIC))
+
+
 class CheckpointFile:
-    """One process's exclusive use of a checkpoint's path."""
+    """One process's exclusive use of a checkpoint's path. Refuses to harm any other file."""
 
     def __init__(self, path: Path, interval: float) -> None:
         from filelock import FileLock, Timeout
@@ -114,7 +133,18 @@ class CheckpointFile:
         self.path, self.interval = path, interval
         if not path.resolve().parent.is_dir() or (path.exists() and not path.is_file()):
             raise StreamlearnError(f"--checkpoint {path} must name a file in a folder that exists.")
-        self._lock = FileLock(f"{path.resolve()}.lock")
+        for ours in (path, draft_of(path)):
+            if not MAGIC.startswith(_start_of(ours)):
+                raise StreamlearnError(
+                    f"{ours} is not a streamlearn checkpoint, or its start is damaged, so it is "
+                    "left as it is. Give another path, restore a copy, or delete the file."
+                )
+        if _start_of(lock_of(path)):
+            raise StreamlearnError(
+                f"{lock_of(path)} is not streamlearn's, and the checkpoint's lock needs that name. "
+                "Move it away, or give the checkpoint another path."
+            )
+        self._lock = FileLock(lock_of(path))
         try:
             self._lock.acquire(blocking=False)
         except Timeout:

@@ -1,7 +1,7 @@
 """Records that wait for their labels, and labels that wait for their records."""
 
+import logging
 import math
-from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,10 +11,23 @@ import numpy as np
 
 from streamlearn.records.batch import Label
 from streamlearn.records.values import Value
+from streamlearn.run.options import DEFAULT_LATE_MAX
+from streamlearn.run.waiting import Entry, Waiting
 from streamlearn.stream import Json
+
+log = logging.getLogger(__name__)
 
 _SavedRecord = tuple[dict[str, Value], Any, int, int]
 _Saved = list[tuple[str, float | None, _SavedRecord | None, Any]]
+
+_LOSSES = {
+    "no_room": "Records given up unlearned, for lack of room: %s so far. If their labels are "
+    "still to come, raise --late-max.",
+    "too_late": "Labels that came too late, after their records were given up: %s so far. "
+    "Raise --late-max, or --late-age if it is given.",
+    "no_record": "Labels given up with no record to match: %s so far. Their records came before "
+    "this run, or were given up long ago, or have another --id.",
+}
 
 
 @dataclass
@@ -32,78 +45,139 @@ class Asked:
         return self.x, self.served, self.partition, self.offset
 
 
-@dataclass
-class _Waiting:
-    time: float
-    record: Asked | None
-    label: Label
+Lessons = Iterator[tuple[Asked, Label]]
+"""Records to learn now, each with its label."""
 
 
 class LateLabels:
-    """Pairs records with labels by id. Time is the messages' own, never the clock's."""
+    """Pairs records with labels by id. Time is the messages' own, never the clock's.
 
-    def __init__(self, most: int, age: float, expired_label: Label, saved: Json | None) -> None:
-        self._most, self._age, self._expired_label = most, age, expired_label
-        self._waiting: OrderedDict[str, _Waiting] = OrderedDict()
-        self.expired = self.unmatched_labels = 0
+    Every record offered is paired, waiting or `expired`; every label is paired, waiting or one of
+    the `unmatched_labels`. Records and labels wait apart, so neither takes the other's room.
+    `most` and `age` are None unless the user stated them. A record is learned as `expired_label`
+    only at `age`, or, without one, when `most` later ones are waiting.
+    """
+
+    def __init__(
+        self, most: int | None, age: float | None, expired_label: Label, saved: Json | None
+    ) -> None:
+        saved, most = saved or {}, most or DEFAULT_LATE_MAX
+        self._age, self.expired_label = age, expired_label
+        self._records: Waiting[Asked] = Waiting(most, saved.get("records"))
+        self._labels: Waiting[Label] = Waiting(most, saved.get("labels"))
+        self.expired: int = saved.get("expired", 0)
+        self.unmatched_labels: int = saved.get("unmatched_labels", 0)
+        self.too_late: int = saved.get("too_late", 0)
+        self.answering = expired_label is None
+        """False until the expired label is learned: till then the model has met only the others."""
+        self._losses = dict.fromkeys(_LOSSES, 0)
         if saved:
-            self.expired, self.unmatched_labels = saved["expired"], saved["unmatched_labels"]
-            waiting = msgspec.json.decode(saved["waiting"].data, type=_Saved)
-            for name, time, record, label in waiting:
-                asked = None if record is None else Asked(*record)
-                self._waiting[name] = _Waiting(math.nan if time is None else time, asked, label)
+            self._restore_entries(saved)
+
+    def _restore_entries(self, saved: Json) -> None:
+        waiting = msgspec.json.decode(saved["waiting"].data, type=_Saved)
+        numbers = saved["numbers"].tolist() if "numbers" in saved else [None] * len(waiting)
+        for (name, time, record, label), number in zip(waiting, numbers, strict=True):
+            side: Waiting[Any] = self._labels if record is None else self._records
+            if number is None:
+                number = side.arrivals = side.arrivals + 1
+            item = label if record is None else Asked(*record)
+            side.entries[name] = Entry(item, math.nan if time is None else time, number)
 
     def state(self) -> Json:
-        waiting = [
-            (name, item.time, item.record and item.record.saved(), item.label)
-            for name, item in self._waiting.items()
-        ]
-        # As bytes: the checkpoint's own encoder would take seconds over a full buffer.
-        return self.counts() | {"waiting": np.frombuffer(msgspec.json.encode(waiting), np.uint8)}
+        records, labels = self._records.entries, self._labels.entries
+        waiting: _Saved = [(name, e.time, e.item.saved(), None) for name, e in records.items()]
+        waiting += [(name, e.time, None, e.item) for name, e in labels.items()]
+        numbers = [e.number for e in records.values()] + [e.number for e in labels.values()]
+        return self.counts() | {
+            # As bytes: the checkpoint's own encoder would take seconds over a full buffer.
+            "waiting": np.frombuffer(msgspec.json.encode(waiting), np.uint8),
+            "numbers": np.array(numbers, np.int64),
+            "records": self._records.state(),
+            "labels": self._labels.state(),
+            "answering": self.answering,
+        }
 
     def counts(self) -> Json:
         return {
-            "waiting": len(self._waiting),
+            "waiting": len(self._records.entries) + len(self._labels.entries),
             "expired": self.expired,
             "unmatched_labels": self.unmatched_labels,
+            "too_late": self.too_late,
         }
 
     def awaits_label(self, name: str) -> bool:
-        return name in self._waiting and self._waiting[name].record is not None
+        return name in self._records.entries
 
-    def offer(
-        self, name: str, time: float, record: Asked | None, label: Label
-    ) -> Iterator[tuple[Asked, Label]]:
-        """Take a record or a label. Yields what can be learned as a result."""
-        new = _Waiting(time, record, label)
-        if old := self._waiting.pop(name, None):
-            asked, answer = record or old.record, old.label if label is None else label
-            if asked and answer is not None and not abs(time - old.time) > self._age:
-                yield asked, answer
-                return
-            yield from self._give_up(old)
-        self._waiting[name] = new
-        while len(self._waiting) > self._most:
-            yield from self._give_up(self._waiting.popitem(last=False)[1])
-
-    def expire(self, now: float) -> Iterator[tuple[Asked, Label]]:
-        skipped = False
-        while self._waiting:
-            name, oldest = next(iter(self._waiting.items()))
-            if math.isnan(oldest.time) and math.isfinite(now):
-                oldest.time = now  # it came without a time, and must not hold up the others
-            if oldest.time - now > self._age and not skipped:
-                self._waiting.move_to_end(name)  # nor must one from a clock that is far ahead
-                skipped = True
-            elif now - oldest.time > self._age:
-                yield from self._give_up(self._waiting.pop(name))
-            else:
-                return
-
-    def _give_up(self, item: _Waiting) -> Iterator[tuple[Asked, Label]]:
-        if item.record is None:
-            self.unmatched_labels += 1
+    def offer_record(self, name: str, time: float, record: Asked) -> Lessons:
+        records = self._records
+        label = self._labels.match(name)
+        if label and self._close_in_time(time, label.time):
+            yield record, label.item
             return
+        if label:
+            self._lose_label()
+        if records.entries.pop(name, None):
+            self.expired += 1  # as a rule sent twice, which says nothing of its label
+        records.add(name, record, time)
+        if (label or self._labels.missed(name)) and self.expired_label is not None:
+            records.give_up(name)  # it had a label, so it must not get the expired one
+            self.expired += 1
+        while len(records.entries) > records.most:
+            if self.expired_label is not None and self._age is None:
+                yield from self._expire(records.give_up(records.oldest))
+                continue
+            # Under an expired label, dropping the oldest would leave only the others to learn.
+            unlucky = records.least_promising() if self.expired_label is None else records.newest
+            records.give_up(unlucky)
+            self.expired += 1
+            self._log("no_room")
+
+    def offer_label(self, name: str, time: float, label: Label) -> Lessons:
+        records, labels = self._records, self._labels
+        if self.awaits_label(name) and not self._close_in_time(time, records.entries[name].time):
+            yield from self._expire(records.give_up(name))
+        if record := records.match(name):
+            yield record.item, label
+        elif self.note_if_too_late(name):
+            self.unmatched_labels += 1
+        else:
+            if labels.entries.pop(name, None):
+                self.unmatched_labels += 1
+            labels.add(name, label, time)
+            while len(labels.entries) > labels.most:
+                labels.give_up(labels.least_promising())
+                self._lose_label()
+
+    def note_if_too_late(self, name: str) -> bool:
+        """A label has come for this id. Tells whether its record is known to have been given up."""
+        if too_late := self._records.missed(name):
+            self.too_late += 1
+            self._log("too_late")
+        return too_late
+
+    def expire(self, now: float) -> Lessons:
+        if self._age is not None:
+            for record in self._records.expire(now, self._age):
+                yield from self._expire(record)
+            for _ in self._labels.expire(now, self._age):
+                self._lose_label()
+
+    def _close_in_time(self, time: float, other: float) -> bool:
+        """True also if either time is unknown."""
+        return self._age is None or not abs(time - other) > self._age
+
+    def _expire(self, record: Asked) -> Lessons:
         self.expired += 1
-        if self._expired_label is not None:
-            yield item.record, self._expired_label
+        if self.expired_label is not None:
+            yield record, self.expired_label
+
+    def _lose_label(self) -> None:
+        self.unmatched_labels += 1
+        self._log("no_record")
+
+    def _log(self, loss: str) -> None:
+        """At this process's first such loss, its tenth, its hundredth, and so on."""
+        count = self._losses[loss] = self._losses[loss] + 1
+        if str(count).rstrip("0") == "1":
+            log.warning(_LOSSES[loss], f"{count:,}")

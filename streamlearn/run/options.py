@@ -7,7 +7,7 @@ from streamlearn.errors import StreamlearnError, WrongCall
 from streamlearn.limits import MAX_FEATURES, WINDOW
 from streamlearn.records.options import Reading
 
-DEFAULT_LATE_MAX, DEFAULT_LATE_AGE = 100_000, 3600.0
+DEFAULT_LATE_MAX = 100_000
 
 _PERCEPTRON_OPTIONS = ("textbook", "hidden", "seed", "max_features")
 _LATE_OPTIONS = ("late_max", "late_age", "expired_label")
@@ -25,8 +25,8 @@ class Recipe:
     model: str | None = None
     window: int = WINDOW
     late_labels: bool = False
-    late_max: int = DEFAULT_LATE_MAX
-    late_age: float = DEFAULT_LATE_AGE
+    late_max: int | None = None
+    late_age: float | None = None
     expired_label: str | None = None
 
     def __post_init__(self) -> None:
@@ -34,8 +34,16 @@ class Recipe:
             raise WrongCall(f"{_flag(given[0])} shapes our perceptron, which --model replaces.")
         if self.late_labels and self.reading.id is None:
             raise WrongCall("--late-labels needs --id FIELD, to match each label with its record.")
+
+    def check_late_options(self) -> None:
+        """For options that a user gives. Saved ones may hold limits that nobody stated."""
         if not self.late_labels and (given := self._given(_LATE_OPTIONS)):
             raise WrongCall(f"{_flag(given[0])} has no effect without --late-labels.")
+        if self.expired_label is not None and self.late_age is None and self.late_max is None:
+            raise WrongCall(
+                "--expired-label needs to know when no label can come any more. Give --late-age "
+                "SECONDS, or --late-max RECORDS, above the longest delay of a label."
+            )
 
     def _given(self, names: tuple[str, ...]) -> list[str]:
         return [name for name in names if getattr(self, name) != getattr(Recipe, name)]

@@ -1,7 +1,9 @@
 """Sinks that write JSON Lines: events to standard output, predictions and rejects to files."""
 
+import json
 import logging
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable
@@ -13,12 +15,25 @@ import msgspec
 
 from streamlearn.errors import StreamlearnError, WrongCall
 from streamlearn.records.batch import Reject
+from streamlearn.run import paths
 from streamlearn.run.checkpoint import MAGIC
 from streamlearn.stream import Json, Predictions, Sink
 
 log = logging.getLogger(__name__)
 
 _TAIL_BYTES = 1 << 16
+_LINE_START = b'{"position":'
+
+
+def inert(json_lines: bytes) -> bytes:
+    """The same JSON, with every character that a terminal might obey written as an escape."""
+    if json_lines.isascii():  # JSON has escaped the controls among these
+        return json_lines
+    text = json_lines.decode()
+    if text.replace("\n", "").isprintable():
+        return json_lines
+    escapes = {ord(c): json.dumps(c)[1:-1] for c in set(text) - {"\n"} if not c.isprintable()}
+    return text.translate(escapes).encode()
 
 
 def silence(stream: TextIO) -> None:
@@ -42,7 +57,7 @@ class StandardOutput(Sink):
 
     def write(self, data: bytes) -> None:
         try:
-            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.write(inert(data))
             sys.stdout.buffer.flush()
         except OSError as error:
             silence(sys.stdout)
@@ -54,24 +69,51 @@ class StandardOutput(Sink):
 
 
 class _File(Sink):
-    """Holds each line once: on resuming, what came after the checkpoint is cut off first."""
+    """Holds each line once: on resuming, what came after the checkpoint is cut off first.
+
+    It replaces only an earlier output of its own kind. A pipe, a device, and the file that
+    standard output or error leads to are only added to.
+    """
 
     option: str
+    after_position: bytes
+    """A pattern for the key that follows the position in each line."""
 
     def __init__(self, path: Path, resumed: Json) -> None:
         self._path = path
-        self._regular = path.is_file() or not path.exists()
         try:
-            self._file: BinaryIO = path.open("a+b" if self._regular else "ab")
+            stream = paths.standard_stream(path)
+            self._regular = stream is None and paths.identity(path) is not None
+            self._file: BinaryIO = (
+                path.open("a+b" if self._regular else "ab")
+                if stream is None
+                else os.fdopen(os.dup(stream), "wb")  # shares the stream's place in the file
+            )
         except OSError as error:
             raise self._failed(error) from error
         try:
-            if self._regular and os.pread(self._file.fileno(), len(MAGIC), 0) == MAGIC:
-                raise WrongCall(f"--{self.option} {path} is a checkpoint. Give it another path.")
             self._keep: int | None = self._kept_length(resumed) if resumed else 0
+            if not self._keep and self._size():
+                self._check_replaceable()
         except StreamlearnError:
             self.close()
             raise
+
+    def _check_replaceable(self) -> None:
+        start = self._read(0, _TAIL_BYTES)
+        if start.startswith(MAGIC):
+            raise WrongCall(f"--{self.option} {self._path} is a checkpoint. Give it another path.")
+        torn = b"\n" not in start and start.startswith(_LINE_START[: len(start)])
+        line = re.escape(_LINE_START) + rb"\{[^{}]*\}," + self.after_position
+        if not torn and not re.match(line, start):
+            raise WrongCall(
+                f"--{self.option} {self._path} would overwrite a file that holds something other "
+                f"than streamlearn's {self.option}. Give it another path, or delete the file."
+            )
+
+    def _read(self, start: int, length: int) -> bytes:
+        self._file.seek(start)  # writes go to the end all the same
+        return self._file.read(length)
 
     def _size(self) -> int:
         return os.fstat(self._file.fileno()).st_size if self._regular else 0
@@ -86,8 +128,7 @@ class _File(Sink):
         if not saved or size < saved["length"] or self._mark(saved["length"]) != saved:
             raise StreamlearnError(
                 f"{path} does not hold what was written up to the checkpoint, so resuming would "
-                f"overwrite it or leave a gap. Move it away, give --{self.option} a new path, or "
-                "start over with --fresh."
+                f"overwrite it or leave a gap. Move it away, or give --{self.option} a new path."
             )
         return int(saved["length"])
 
@@ -95,7 +136,7 @@ class _File(Sink):
         """What tells this file from others: the end of its content, or if it has none its name."""
         if not length:
             return {"length": 0, "name": self._path.name}
-        tail = os.pread(self._file.fileno(), min(length, _TAIL_BYTES), max(length - _TAIL_BYTES, 0))
+        tail = self._read(max(length - _TAIL_BYTES, 0), min(length, _TAIL_BYTES))
         return {"length": length, "tail": zlib.crc32(tail)}
 
     def _write(self, data: bytes, sync: bool = False) -> None:
@@ -104,10 +145,10 @@ class _File(Sink):
             if self._keep is not None and self._regular:
                 self._file.truncate(self._keep)
             self._keep = None
-            self._file.write(data)
+            self._file.write(inert(data))
             self._file.flush()
             if sync and self._regular:
-                os.fsync(self._file.fileno())
+                paths.sync(self._file.fileno())
         except OSError as error:
             raise self._failed(error) from error
 
@@ -127,6 +168,7 @@ class _File(Sink):
 
 class PredictionsFile(_File):
     option = "predictions"
+    after_position = b'"(id|prediction)":'
     wants_predictions = True
 
     def predictions(self, predictions: Predictions) -> None:
@@ -135,6 +177,7 @@ class PredictionsFile(_File):
 
 class RejectsFile(_File):
     option = "rejects"
+    after_position = b'"line":'
 
     def reject(self, reject: Reject) -> None:
         raw = None if reject.raw is None else reject.raw.decode(errors="backslashreplace")

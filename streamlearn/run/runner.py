@@ -8,6 +8,7 @@ from pathlib import Path
 
 from streamlearn.errors import StreamlearnError
 from streamlearn.fields.decoder import Chunk
+from streamlearn.monitor.verdict import CONVERGED
 from streamlearn.run import checkpoint
 from streamlearn.run.checkpoint import CheckpointFile
 from streamlearn.run.options import Conduct, Recipe
@@ -20,6 +21,10 @@ PULSE_SECONDS = 0.25
 LIVE_REPORT_SECONDS = 5.0
 SAVING_SHARE = 0.2
 """A large model is saved less often, so that saving takes this share of the time at most."""
+_BASELINES = {
+    "majority_accuracy": "always answering the most common label",
+    "no_change_accuracy": "repeating the last label",
+}
 
 
 def open_session(
@@ -87,14 +92,26 @@ def _listens(sink: Sink) -> bool:
 
 
 def summary(report: Json, seconds: float) -> Json:
-    note = None
-    if report["majority_beaten"] is False:
-        note = (
-            "The model does no better than always answering the most common label "
-            f"({report['rolling_accuracy']:.1%} against {report['majority_accuracy']:.1%} in "
-            "the window): look for better features, or shuffle the data if it is sorted."
-        )
-    return {"event": "summary"} | report | {"note": note, "seconds": round(seconds, 3)}
+    return {"event": "summary"} | report | {"note": _note(report), "seconds": round(seconds, 3)}
+
+
+def _note(report: Json) -> str | None:
+    """Names the baselines that do as well as the model."""
+    ours = report["rolling_accuracy"]
+    # A converged model has put the window's mistakes behind it.
+    if ours is None or report["state"] == CONVERGED:
+        return None
+    unbeaten = [
+        f"{rule} ({report[field]:.1%})"
+        for field, rule in _BASELINES.items()
+        if report[field] is not None and report[field] >= ours
+    ]
+    if not unbeaten:
+        return None
+    return (
+        f"At {ours:.1%} in the window, the model does no better than {' or '.join(unbeaten)}: "
+        "look for better features, or shuffle the data if it is sorted."
+    )
 
 
 class Runner:
@@ -183,8 +200,8 @@ class Runner:
         if not session.watch.passes:
             for notice in session.decoder.finish():
                 log.info("%s", notice)
-        if session.conduct.learning and not session.records:
-            if session.report().get("late_labels", {}).get("waiting"):
+        if session.conduct.learning and (not session.records or session.featureless):
+            if not session.records and session.report().get("late_labels", {}).get("waiting"):
                 return
             self._flush()  # the dead letters may say why
             raise StreamlearnError(f"Nothing was learned: {session.why_nothing()}.")

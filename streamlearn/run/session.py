@@ -5,6 +5,7 @@ import logging
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from functools import partial
 from itertools import chain
 
@@ -12,14 +13,16 @@ from streamlearn.errors import StreamlearnError, quoted
 from streamlearn.fields.decoder import Chunk, Decoder
 from streamlearn.formats.origins import reject_at
 from streamlearn.monitor.classifier import Monitor
-from streamlearn.monitor.verdict import CONVERGED, CYCLING
-from streamlearn.records.batch import Batch, Reject
+from streamlearn.monitor.verdict import CONVERGED, CYCLING, LEARNING
+from streamlearn.records.batch import Batch, Label, Reject
+from streamlearn.records.labels import label_text
 from streamlearn.run import models
 from streamlearn.run.late_labels import LateLabels
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.rejects import Rejects
 from streamlearn.run.rivals import Rival
 from streamlearn.run.teaching import Classroom, OneByOne
+from streamlearn.run.usable import FeatureSearch, why_unusable
 from streamlearn.stream import Json, Messages, Sink
 
 log = logging.getLogger(__name__)
@@ -29,6 +32,14 @@ def next_report(records: int, every: int | None) -> int:
     """By default every 100 records, growing tenfold with the run, up to 100,000."""
     every = every or min(max(10 ** (len(str(records)) - 2), 100), 100_000)
     return int((records // every + 1) * every)
+
+
+def _knows_expired_label(saved: Json, text: str | None, label: Label) -> bool:
+    if label_text(label) in saved["report"].get("labels", ()):
+        return True
+    # A model that was carried on with --init-from has learned more than its report shows.
+    late = saved.get("late_labels") or {}
+    return bool(late.get("answering")) and saved["recipe"]["expired_label"] == text
 
 
 class Session:
@@ -62,6 +73,7 @@ class Session:
         self._repeated: int = resumed.get("repeated", 0)
         """The records of a file that an earlier pass has read, and whose rejects it has named."""
         self._pass_ended: bool = resumed.get("pass_ended", False)
+        self._search = FeatureSearch(**resumed.get("feature_search", {"found": bool(resumed)}))
         self._said_hashing = self._said_no_id = False
         self._late_labels = None
         if recipe.late_labels:
@@ -71,10 +83,19 @@ class Session:
                 self.decoder.labels.adopt(expired)
             saved_late = resumed.get("late_labels")
             self._late_labels = LateLabels(recipe.late_max, recipe.late_age, expired, saved_late)
+            if saved and _knows_expired_label(saved, text, expired):
+                self._late_labels.answering = True
         self._rivals = [Rival(name, recipe.window) for name in conduct.compare]
         if self._rivals and saved:
             log.info("The --compare models are not saved, so they start afresh.")
         self._reported = self._counts()
+
+    def _totals(self) -> dict[str, int]:
+        """The report's counts that only rise."""
+        tally, late = self.watch.tally, self._late_labels.counts() if self._late_labels else {}
+        late.pop("waiting", None)
+        counts = {"records": tally.records, "updates": tally.updates}
+        return counts | {"unlabelled": tally.unlabelled, "rejected": self.rejects.count} | late
 
     def _counts(self) -> tuple[object, ...]:
         waiting = self._late_labels and self._late_labels.counts()
@@ -83,6 +104,11 @@ class Session:
     @property
     def records(self) -> int:
         return self.watch.tally.records
+
+    @property
+    def featureless(self) -> bool:
+        """No record has had a usable feature, since the start or since a field was left out."""
+        return not self._search.found
 
     def state(self) -> Json:
         """Valid between chunks."""
@@ -97,6 +123,7 @@ class Session:
             "rejected": self.rejects.count,
             "repeated": self._repeated,
             "pass_ended": self._pass_ended,
+            "feature_search": asdict(self._search),
             "late_labels": self._late_labels and self._late_labels.state(),
             "report": report,
         }
@@ -104,6 +131,11 @@ class Session:
     def report(self) -> Json:
         report = self.watch.report()
         report |= {"labels": models.by_text(report["labels"]), "rejected": self.rejects.count}
+        if self.featureless and self.records:
+            # Records without features contradict each other, which says nothing of the data.
+            message = f"There is no verdict: {self.why_nothing()}."
+            report |= {"state": LEARNING, "message": message, "witness": None, "period": None}
+            report["margin_bound"] = None
         if self._rivals:
             report["compare"] = {rival.name: rival.rolling_accuracy for rival in self._rivals}
         if self._late_labels:
@@ -124,9 +156,12 @@ class Session:
 
     def take(self, *chunks: Chunk) -> None:
         """Late labels meet the chunks of different partitions in time order, as a live run does."""
-        steps = map(self._steps, chunks)
+        steps, before = map(self._steps, chunks), self._totals()
         for _ in heapq.merge(*steps) if self._late_labels else chain.from_iterable(steps):
             pass
+        counts = {name: total - before[name] for name, total in self._totals().items()}
+        for sink in self.sinks:
+            sink.counted(counts)
 
     def end_pass(self) -> bool:
         """Close a pass over the file, and tell if its verdict is final.
@@ -151,6 +186,8 @@ class Session:
         return watch.verdict.state in (CONVERGED, CYCLING)
 
     def why_nothing(self) -> str:
+        if self.featureless and self.records:
+            return why_unusable(self.decoder.left_out())
         if self.rows and self.rejects.count >= self.rows and self.recipe.model:
             return f"{self.recipe.model} could take none of the records, for the causes above"
         return self.decoder.why_nothing()
@@ -172,6 +209,7 @@ class Session:
             log.info("%s", notice)
         for field in batch.left_out:
             self.watch.forget(field)
+            self._search = FeatureSearch()
         if self._late_labels and not self._said_no_id and None in (batch.ids or ()):
             self._said_no_id = True
             log.warning(
@@ -206,6 +244,9 @@ class Session:
                 due = next_report(self.records, self.conduct.every)
                 stop = min(end, start + due - self.records) if self.conduct.learning else end
                 stop = start + 1 if singly else stop
+                if self.featureless:
+                    out = self.decoder.left_out() if self._repeated else batch.withheld
+                    stop = self._search.look(batch, start, stop, out)
                 while rejects and rejects[-1].row < stop:
                     self._reject(rejects.pop())
                 teaching.advance(start, stop)
@@ -223,7 +264,7 @@ class Session:
             self._reject(rejects.pop())
 
     def _emit_findings(self) -> None:
-        while self.watch.events:
+        while self.watch.events and not self.featureless:
             self.emit(self.watch.events.popleft())
 
     def _reject(self, reject: Reject) -> None:

@@ -111,10 +111,11 @@ class OneByOne:
         for lesson in late.expire(min(time, self._horizon)):
             self._learn(*lesson)
         if label is None:
-            lessons = late.offer(name, time, self._ask(row, x), None)
+            lessons = late.offer_record(name, time, self._ask(row, x))
         elif not x or late.awaits_label(name):
-            lessons = late.offer(name, time, None, label)
+            lessons = late.offer_label(name, time, label)
         else:
+            late.note_if_too_late(name)
             lessons = iter([(self._ask(row, x), label)])
         for lesson in lessons:
             self._learn(*lesson)
@@ -124,15 +125,19 @@ class OneByOne:
         served, probability = room.monitor.answer(x, with_probability=room.with_predictions)
         if isinstance(served, np.generic):
             served = served.item()
+        rivals = [rival.predict(batch, row) for rival in room.rivals]
+        if room.late_labels and not room.late_labels.answering:
+            served, probability, rivals = None, math.nan, [(given, None) for given, _ in rivals]
         self._rows.append(row)
         self._served.append(served)
         self._probabilities.append(probability)
-        rivals = [rival.predict(batch, row) for rival in room.rivals]
         return Asked(x, served, batch.partition, int(batch.offsets[row]), rivals)
 
     def _learn(self, asked: Asked, label: Label) -> None:
         room = self._room
         room.monitor.learn_served(asked.x, label, asked.served, asked.partition, asked.offset)
+        if room.late_labels and label == room.late_labels.expired_label:
+            room.late_labels.answering = True
         for rival, (x, answer) in zip(room.rivals, asked.rivals, strict=False):
             rival.learn(x, answer, label)
 

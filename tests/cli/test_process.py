@@ -82,7 +82,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(start):
     limit = (len(saved) // 2,) * 2
     full = start(replay, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
     assert "Cannot save the checkpoint" in full.finish(status=1).err
-    assert Path("m").read_bytes() == saved and not Path("m.tmp").exists()
+    assert Path("m").read_bytes() == saved and not list(Path().glob(".m.*"))
     assert run(replay).summary["records"] == 200
 
 

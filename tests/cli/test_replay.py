@@ -87,8 +87,67 @@ def test_undefined_figures_are_null():
 def test_the_summary_says_when_the_majority_does_as_well(data):
     assert run("replay", data).summary["note"] is None
     assert (
-        "most common label" in run("replay", data, "--drop a --drop b --drop town").summary["note"]
+        "most common label"
+        in run("replay", data, "--label town --positive x --drop a --drop label").summary["note"]
     )
+
+
+@pytest.mark.parametrize("count", [300, 3000])
+def test_the_summary_says_when_repeating_the_last_label_does_as_well(count):
+    noise = [r | {"label": int(n >= count / 2)} for n, r in enumerate(noisy_records(count))]
+    assert "repeating the last label" in run("replay", write_lines("d", noise)).summary["note"]
+
+
+def test_a_model_that_fits_is_not_also_called_no_better_than_a_baseline():
+    Path("and.csv").write_text("a,b,label\n0,0,0\n0,1,0\n1,0,0\n1,1,1\n")
+    summary = run("replay and.csv --textbook --epochs 20").summary
+    assert (summary["state"], summary["note"]) == ("converged", None)
+
+
+def prose(count):
+    return [{"message": f"Call {n} now", "label": n % 3 == 0} for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("records", "options", "cause"),
+    [
+        (prose(900), "", "without 'message'"),
+        ([*prose(900)[:400], {"message": 645, "label": True}, *prose(900)[400:]], "", "'message'"),
+        (prose(40), "--epochs 9", "without 'message'"),
+        (noisy_records(900), "--drop a --drop b --drop town", "--drop"),
+        ([{"a": None, "label": n % 2} for n in range(900)], "", "empty"),
+    ],
+)
+def test_records_with_no_usable_feature_fail_with_no_verdict(records, options, cause):
+    outcome = run("replay", write_lines("d", records), options, status=1)
+    assert "no usable feature" in outcome.err and cause in outcome.err.splitlines()[-1]
+    assert {event["event"] for event in outcome.lines} <= {"report", "epoch"}
+    assert {event["state"] for event in outcome.lines} <= {"learning"}
+
+
+def test_numbers_among_texts_that_do_not_repeat_are_a_feature():
+    records = [{"a": f"error {n}" if n % 3 else n % 2, "label": n % 2} for n in range(900)]
+    outcome = run("replay", write_lines("d", records))
+    assert "is left out" in outcome.err and outcome.summary["records"] == 900
+
+
+def test_features_may_begin_late_or_end_early():
+    blank = [{"label": "no"}] * 300
+    summary = run("replay", write_lines("d", blank + noisy_records(900) + blank[:9])).summary
+    assert (summary["records"], summary["state"]) == (1209, "cycling")
+
+
+def test_what_a_terminal_would_obey_is_escaped_in_json():
+    odd = ["a\x9b2J", "b\u202ec\U000e0041", "café"]
+    write_lines("d", [{"a": n % 3, "label": odd[n % 3]} for n in range(90)] + ["\x9b".encode()])
+    replayed = run("replay d --checkpoint m --predictions p --rejects r")
+    shown, predicted = run("inspect m"), run("predict m d")
+    wrong = run("replay d", [odd[0]], status=2)
+    texts = [Path(name).read_text() for name in "pr"]
+    for text in texts + [each.out + each.err for each in (replayed, shown, predicted, wrong)]:
+        assert text.replace("\n", "").isprintable()
+    assert list(shown.lines[0]["labels"]) == odd and "café" in shown.out
+    assert {line["prediction"] for line in predicted.lines} == set(odd)
 
 
 def test_the_demo_converges_cycles_and_drifts():

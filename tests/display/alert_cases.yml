@@ -81,6 +81,24 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 50m
         exp_samples: [{labels: '{alertname="StreamlearnRejectingRecords"}', value: 1}]
+  - name: a restart resets the counters, and raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'streamlearn_records_total', values: 0+1000x35 0+1000x25}
+      - {series: 'streamlearn_rejected_total', values: 0+10x35 0+10x25}
+      - {series: 'streamlearn_late_labels_too_late_total', values: 7x35 0x25}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples: []
+  - name: one label comes too late
+    interval: 1m
+    input_series:
+      - {series: 'streamlearn_late_labels_too_late_total', values: 0x30 1x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: '{alertname="StreamlearnLabelsTooLate"}', value: 1}]
   - name: a useless model
     interval: 1m
     input_series:

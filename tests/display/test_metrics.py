@@ -14,7 +14,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from streamlearn.display import metrics
 from streamlearn.display.metrics import Metrics
 from streamlearn.errors import StreamlearnError
-from streamlearn.stream import Progress, Status
+from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.session import Session
+from streamlearn.stream import Messages, Progress, Status
+from tests.cli_support import encoded, noisy_records
 from tests.kafka_support import unavailable
 
 ALERTS = Path(__file__).parents[2] / "scripts" / "alerts.yml"
@@ -49,10 +52,14 @@ def sink():
 @pytest.fixture
 def busy(sink, report):
     fields = report(
-        rejected=7, compare={'a"\n\udcff': 0.8}, late_labels={"waiting": 4, "expired": 2}
+        rejected=7,
+        compare={'a"\n\udcff': 0.8},
+        late_labels={"waiting": 4, "expired": 2, "unmatched_labels": 3, "too_late": 2},
     )
     sink.event({"event": "drift"})
     sink.event(fields)
+    sink.counted({"records": 30, "updates": 2})
+    sink.counted({"records": 10, "too_late": 1})
     sink.pulse(Status(fields, Progress(lag=42), 900.0, time.time() - 100))
     return sink
 
@@ -60,9 +67,14 @@ def busy(sink, report):
 def test_serves_the_latest_figures(busy):
     samples = scrape(busy)
     expected = {
-        "records_total": 5000,
-        "updates_total": 321,
-        "rejected_total": 7,
+        "lifetime_records": 5000,
+        "lifetime_updates": 321,
+        "lifetime_rejected": 7,
+        "lifetime_late_labels_too_late": 2,
+        "records_total": 40,
+        "updates_total": 2,
+        "rejected_total": 0,
+        "late_labels_too_late_total": 1,
         "drifts_total": 1,
         "rolling_accuracy": 0.934,
         "majority_accuracy": 0.61,
@@ -78,6 +90,20 @@ def test_serves_the_latest_figures(busy):
     assert samples["checkpoint_age_seconds"] >= 100
 
 
+def test_a_resumed_run_counts_only_what_it_takes_itself(sink):
+    def messages(first, count):
+        return Messages(0, range(first, first + count), [*encoded(noisy_records(count - 1)), b"{"])
+
+    earlier = Session(Recipe(), Conduct(), [])
+    earlier.take(messages(0, 101))
+    resumed = Session(Recipe(), Conduct(), [sink], earlier.state())
+    resumed.take(messages(101, 31))
+    sink.pulse(Status(resumed.report(), Progress(), 0.0, None))
+    samples = scrape(sink)
+    assert (samples["records_total"], samples["lifetime_records"]) == (30, 130)
+    assert (samples["rejected_total"], samples["lifetime_rejected"]) == (1, 2)
+
+
 def test_undefined_figures_are_left_out(sink, empty_report):
     assert "records_total" not in scrape(sink)
     sink.pulse(Status(empty_report, Progress(), 0.0, None))
@@ -91,6 +117,8 @@ def test_health_follows_the_broker_and_the_pulse(sink, report, monkeypatch):
     sink.pulse(Status(report(), Progress(reachable=False), 0.0, None))
     assert get(sink.port, "/health") == (503, "the broker is unreachable\n")
     assert scrape(sink)["healthy"] == 0
+    sink.pulse(Status(report(), Progress(stalled=True), 0.0, None))
+    assert get(sink.port, "/health") == (503, "messages are waiting, but none arrive\n")
     sink.pulse(Status(report(), Progress(), 0.0, None))
     assert get(sink.port, "/healthz")[0] == 200
     assert get(sink.port, "/other")[0] == 404

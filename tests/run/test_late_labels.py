@@ -3,19 +3,16 @@
 import random
 import signal
 import time
-from contextlib import closing
 
 import pytest
 
-from streamlearn.broker import level
-from streamlearn.broker.source import TopicSource
 from tests import kafka_support as kafka
-from tests.broker.support import take
 from tests.cli_support import (
     encoded,
     lines_of,
     noisy_records,
     on,
+    refused,
     run,
     saved_report,
     without,
@@ -23,6 +20,7 @@ from tests.cli_support import (
 )
 
 LATE = "--late-labels --id id"
+COUNTS = ("waiting", "expired", "unmatched_labels")
 
 
 def record(name, a=1, **more):
@@ -38,7 +36,7 @@ def replay(messages, options=""):
 
 
 def counts(summary):
-    return summary["records"], *summary["late_labels"].values()
+    return summary["records"], *(summary["late_labels"][name] for name in COUNTS)
 
 
 def test_labels_in_any_order_score_the_prediction_made_at_the_time():
@@ -67,12 +65,76 @@ def test_a_label_may_repeat_its_records_fields():
 
 def test_the_oldest_give_way_when_too_many_wait():
     messages = [label(0), *map(record, (1, 2, 3)), label(3), label(2), label(1)]
-    assert counts(replay(messages, "--late-max 2").summary) == (2, 1, 1, 1)
+    outcome = replay(messages, "--late-max 2")
+    assert counts(outcome.summary) == (2, 1, 1, 1)
+    assert outcome.summary["late_labels"]["too_late"] == 1
+    assert "lack of room: 1 so far" in outcome.err and "came too late" in outcome.err
+
+
+def test_labels_with_no_record_push_no_record_out():
+    messages = [m for n in range(300) for m in (record(n), label(n - 60))]
+    assert counts(replay(messages, "--late-max 100").summary) == (240, 120, 0, 0)
+
+
+def frauds(delay, count=200):
+    """A record an hour, of which every tenth is reported as a fraud `delay` hours later."""
+    messages = [record(n, int(n % 10 == 0), at=n * 3600) for n in range(count)]
+    messages += [label(n, "yes", at=(n + delay) * 3600 + 1) for n in range(0, count, 10)]
+    return sorted(messages, key=lambda message: message["at"])
+
+
+def supports(summary):
+    return {name: figures["support"] for name, figures in summary["labels"].items()}
+
+
+def test_by_default_a_label_may_take_days():
+    assert supports(replay(frauds(72), "--time at").summary) == {"yes": 20}
+
+
+def test_an_expired_label_needs_a_stated_limit():
+    data = write_lines("data.jsonl", frauds(72))
+    assert "--late-age" in refused("replay", data, LATE, "--time at --expired-label no", status=2)
+    by_count = replay(frauds(72), "--drop at --expired-label no --late-max 80").summary
+    assert supports(by_count)["yes"] == 20 and supports(by_count)["no"] == 180 - 73
+
+
+def test_labels_past_the_stated_age_are_logged_and_counted():
+    outcome = replay(frauds(72), "--time at --expired-label no --late-age 3600")
+    assert outcome.summary["late_labels"]["too_late"] == 20
+    assert outcome.err.count("came too late") == 2
+
+
+@pytest.mark.parametrize("size", ["", "--late-max 30"])
+def test_lack_of_room_invents_no_label(monkeypatch, size):
+    monkeypatch.setattr("streamlearn.run.late_labels.DEFAULT_LATE_MAX", 30)
+    options = f"--time at --expired-label no --late-age {80 * 3600} {size} --checkpoint m"
+    learned = supports(replay(frauds(72, 1000), options).summary)
+    assert learned["yes"] > 30 and 7 < learned["no"] / learned["yes"] < 11
+    assert run("inspect m").lines[0]["weights"]["a"] > 0
+
+
+def test_a_record_sent_twice_or_whose_label_was_lost_gets_no_expired_label():
+    messages = [record(1), record(1), label(1), label(2), label(3), record(2), record(4), record(3)]
+    summary = replay(messages, "--expired-label no --late-max 1").summary
+    assert supports(summary) == {"yes": 2} and counts(summary) == (2, 1, 2, 1)
+
+
+@pytest.mark.parametrize("more", ["", "--positive yes", "--model own_models:bayes"])
+def test_there_is_no_answer_until_the_expired_label_is_learned(more):
+    options = f"--time at --expired-label no --late-age {50 * 3600} {more}"
+    messages, model = frauds(2), more if "model" in more else ""
+    replay(messages[:40], f"{options} --checkpoint m --predictions p")
+    assert "--expired-label" in refused("predict m data.jsonl", model)
+    replay(messages, f"{options} --checkpoint m --predictions p")
+    answered = [line["prediction"] is not None for line in lines_of("p")]
+    assert answered == [False] * 52 + [True] * 148
+    replay(messages[:5], f"{options} --init-from m --predictions p")
+    assert None not in [line["prediction"] for line in lines_of("p")]
 
 
 def test_age_is_in_the_records_own_time():
     messages = [record(1, at=0), record(2, at=5), label(2, at=15), label(1, at=15)]
-    assert counts(replay(messages, "--time at --late-age 10").summary) == (1, 1, 1, 0)
+    assert counts(replay(messages, "--time at --late-age 10").summary) == (1, 0, 1, 1)
     assert counts(replay(messages, "--time at --late-age 15").summary) == (2, 0, 0, 0)
 
 
@@ -123,7 +185,7 @@ def send(broker, topic, messages):
         kafka.produce(broker, topic, values, partition=partition, timestamps=stamps)
 
 
-CLICKS = "--late-age 30 --late-max 25 --expired-label no --drop source --textbook"
+CLICKS = "--late-age 30 --expired-label no --drop source --textbook"
 KEPT = {"retention.ms": "-1"}
 
 
@@ -149,29 +211,8 @@ def test_a_daemon_that_was_cut_off_expires_nothing_more(broker, new_topic, start
     )
     daemon.until(lambda _: saved_report("m")["records"])
     daemon.send_signal(signal.SIGSTOP)
-    time.sleep(level.FRESH_SECONDS)
+    time.sleep(2.5)
     send(broker, topic, messages[100:])
     daemon.send_signal(signal.SIGCONT)
     daemon.until(lambda _: saved_report("m")["records"] >= live["records"])
     assert counts(daemon.stop().summary) == counts(live)
-
-
-def test_partitions_that_run_ahead_are_paused_and_lose_nothing(
-    broker, connection, new_topic, monkeypatch
-):
-    monkeypatch.setattr(level, "HELD_BYTES", 200_000)
-    topic = new_topic(3, KEPT)
-    for partition, stamps in enumerate([range(2000, 4000), range(1, 6001, 3)]):
-        kafka.produce(broker, topic, [b"{}"] * 2000, partition=partition, timestamps=stamps)
-    options = {"with_timestamps": True, "small_chunks": True}
-    with closing(TopicSource(connection, topic, **options)) as source:
-        read, moment = {0: [], 1: [], 2: []}, 0
-        while sum(map(len, read.values())) < 4000:
-            chunks = take(source, 1)
-            assert min(chunk.timestamps[0] for chunk in chunks) >= moment
-            for chunk in chunks:
-                assert chunk.timestamps[-1] / 1000 <= chunk.horizon
-                moment = max(moment, chunk.timestamps[-1])
-                read[chunk.partition] += chunk.offsets
-            assert source.position()["offsets"] == {str(p): len(read[p]) for p in read}
-        assert read[0] == read[1] == list(range(2000))

@@ -59,6 +59,11 @@ CASES = {
     "hidden units": (named, "--hidden 8", 37),
     "hashing": (named, "--keep name --max-features 16", 37),
     "late labels": (delayed, f"{LATE} --text note", 17),
+    "late labels in too little room": (
+        delayed,
+        "--late-labels --id name --time at --late-max 9",
+        17,
+    ),
     "own model": (named, "--model own_models:bayes --drop town --drop note --id name", 37),
 }
 
@@ -242,10 +247,11 @@ def test_resuming_never_overwrites_a_file_that_the_checkpoint_does_not_know(trai
         assert Path("p").read_text() == text
 
 
-def test_a_checkpoint_keeps_its_permissions(trained):
-    Path("m").chmod(0o600)
-    run(REPLAY)
+def test_a_checkpoint_is_private_unless_its_permissions_were_changed(trained):
     assert Path("m").stat().st_mode & 0o777 == 0o600
+    Path("m").chmod(0o640)
+    run(REPLAY)
+    assert Path("m").stat().st_mode & 0o777 == 0o640
 
 
 def test_the_format_keeps_every_value():
