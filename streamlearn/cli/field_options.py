@@ -10,5 +10,10 @@ fields = together(
     option("--drop", "NAME", "Ignore a field. Repeats.", multiple=True),
     option("--keep", "NAME", "Use a field that looks like an id. Repeats.", multiple=True),
     option("--text", "NAME", "Read a field as words. Repeats.", multiple=True),
+    option("--category", "NAME", "Read a field's numbers as names. Repeats.", multiple=True),
+    option(
+        "--missing", "TEXT", "What marks a gap, in place of NA and so on. Repeats.", multiple=True
+    ),
+    option("--default-label", "VALUE", "The label of a record that has none."),
     record_id,
 )

@@ -1,46 +1,42 @@
 """Chunks in, batches out: what a record means, whichever way it came."""
 
-import shlex
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from streamlearn.errors import quoted
+from streamlearn.checkpoint.fields import SavedDecoder
+from streamlearn.checkpoint.format_1_fields import decoder_state
+from streamlearn.errors import listed, quoted
 from streamlearn.fields import header
-from streamlearn.fields.header import listed
+from streamlearn.fields.codes import leading_zeros
+from streamlearn.fields.contents import Contents
+from streamlearn.fields.familiarity import Familiarity
 from streamlearn.fields.labels import Labels, LabelState
 from streamlearn.fields.repeats import Change, Repeats, Tally
+from streamlearn.fields.roles import INDEX_NAMES, Role, Roles
 from streamlearn.fields.spellings import Spellings
-from streamlearn.fields.survey import (
-    MAX_SURVEYED_FIELDS,
-    SURVEYED_RECORDS,
-    Survey,
-    present_fields,
-)
+from streamlearn.fields.survey import MAX_SURVEYED_FIELDS, SURVEYED_RECORDS, Survey
+from streamlearn.fields.terms import Terms
 from streamlearn.fields.times import read_times
-from streamlearn.formats.chunks import Chunk, Table
+from streamlearn.formats.cells import NO_INTS, Cells
+from streamlearn.formats.chunks import Chunk, FileChunk, Table
 from streamlearn.formats.dialect import Dialect
-from streamlearn.formats.numerals import Numerals
+from streamlearn.formats.json_messages import JsonReader
 from streamlearn.formats.origins import rejects_of
-from streamlearn.formats.parsing.cells import Cells, Parsed
-from streamlearn.formats.parsing.fields import IGNORED, Fields
-from streamlearn.formats.parsing.parser import Parser
-from streamlearn.formats.parsing.texts import CATEGORY, NO_INTS
-from streamlearn.jit import Floats, Ints
+from streamlearn.jit import Ints
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION, Batch, Label, describe
 from streamlearn.records.options import Reading
 from streamlearn.stream import Json, Messages
 
-__all__ = ["Chunk", "Decoder", "Table"]
+__all__ = ["Chunk", "Decoder", "trained_dialect"]
 
 _MOST_CHANGE_NOTICES = 20
-
-Item = TypeVar("Item")
 
 
 @dataclass
@@ -49,19 +45,29 @@ class _State:
     """The options, as the input spelled their fields."""
     columns: list[str] = field(default_factory=list)
     """The header, if the input was a table."""
+    dialect: Dialect | None = None
+    codes: list[str] = field(default_factory=list)
+    """The fields that the input itself has shown to be names."""
+    indexes: list[str] = field(default_factory=lambda: list(INDEX_NAMES))
+    """The names under which a field only numbers the rows."""
     labels: LabelState = field(default_factory=LabelState)
     tallies: dict[str, Tally] = field(default_factory=dict)
     survey: Survey = field(default_factory=Survey)
     changes: int = 0
-    dialect: Dialect | None = None
-    """Without its names, if the input was delimited."""
+    """How often a field was left out or used again."""
     spellings: Spellings = field(default_factory=Spellings)
+
+
+def _restored(state: Json) -> _State:
+    if "codes" not in state:  # format 1
+        state = msgspec.to_builtins(decoder_state(state))
+    return msgspec.convert(msgspec.to_builtins(msgspec.convert(state, SavedDecoder)), _State)
 
 
 def trained_dialect(state: Json) -> Dialect:
     """How the input of a saved decoder was laid out, or would be as CSV."""
-    saved = msgspec.convert(state, _State)
-    dialect = saved.dialect or Dialect(",", [], True, False, Numerals())
+    saved = _restored(state)
+    dialect = saved.dialect or Dialect(",", [], True, False, [])
     return replace(dialect, names=saved.columns or list(saved.survey.profiles))
 
 
@@ -71,82 +77,47 @@ class Decoder:
     With `training=False`, fields are read as the saved state says, and labels are ignored.
     """
 
-    _parser: Parser
-    _labels: Labels
+    labels: Labels
+    _roles: Roles
+    _json: JsonReader
     _repeats: Repeats
 
     def __init__(self, reading: Reading, state: Json | None = None, *, training: bool = True):
-        self._state = msgspec.convert(state or {}, _State)
-        self._training = training
-        self._trained_id = self._state.reading.id
-        self._earlier = self._state.reading if state else None
+        self._state = _restored(state) if state else _State()
+        saved, self._training = self._state.reading, training
+        self._earlier = saved if state else None
+        self._new_id = [] if reading.id is None or reading.id == saved.id else [reading.id]
         if state and not training:
-            reading = replace(self._state.reading, id=reading.id, time=None)
+            reading = replace(saved, id=reading.id, time=None)
         self._asked = reading
         self._header: Sequence[str] | None = None
         self._names: Sequence[str] = ()
         self._told: set[str] = set()
         self._use_known_keys()
         self._sought = self._state.spellings.sought(
-            (*reading.named, *self._state.reading.named) if training else self._new_id()
+            (*reading.named, *self._state.reading.named) if training else self._new_id
         )
         self._good = self._rejected = 0
         self._first_reject = ""
-        self._unseen = set() if training else set(self._needed())
+        self._familiar = Familiarity(
+            self._state.survey.profiles, [] if training else self._needed()
+        )
 
     def decode(self, chunk: Chunk) -> Iterator[Batch]:
-        notices: list[str] = []
-        if isinstance(chunk, Table):
-            if chunk.names != self._header:
-                notices += self._meet(chunk)
-            notices += [notice for notice in chunk.notices if notice not in self._told]
-            self._told.update(notices)  # each pass over a file brings its notices again
-        elif self._sought:
-            notices += self._seek_keys(chunk)
-        parsed = self._parser.take(chunk)
-        faults = parsed.faults
-        times = self._times(chunk, parsed, faults)
-        labels = np.full(len(parsed.cells), NO_LABEL)
-        if self._training:
-            labels = self._labels.encode(
-                parsed.label_codes, parsed.label_spellings, faults, notices
-            )
-        offsets = chunk.offsets
-        if isinstance(offsets, range):
-            offsets = np.arange(offsets.start, offsets.stop, offsets.step)
-        cells, rows = parsed.cells, np.arange(len(labels))
-        if faults:
-            rows = np.delete(rows, list(faults))
-            cells = cells.only(rows)
-        rejects = rejects_of(chunk, faults, rows)
-        if rejects and not self._rejected:
-            self._first_reject = f"{describe(rejects[0].position)}: {rejects[0].cause}"
-        self._good += len(rows)
-        self._rejected += len(rejects)
-        out = self._repeats.left_out()
-        changes = self._observe(cells, notices)
-        keys = None if isinstance(chunk, Table) else chunk.keys
-        cuts = sorted({0, *(change.row for change in changes)})
-        for start, stop in pairwise([*cuts, len(rows)]):
-            now = [change for change in changes if change.row == start]
-            out ^= {change.name for change in now}
-            part, last = rows[start:stop], stop == len(rows)
-            yield replace(
-                self._batch(_without(cells.between(start, stop), out), labels[part]),
-                partition=NO_PARTITION if isinstance(chunk, Table) else chunk.partition,
-                offsets=np.asarray(offsets, np.int64)[part],
-                ids=_chosen(parsed.ids, part),
-                message_keys=_chosen(keys, part),
-                times=None if times is None else times[part],
-                rejects=[
-                    replace(reject, row=reject.row - start) if start else reject
-                    for reject in rejects
-                    if start <= reject.row < stop + last
-                ],
-                notices=self._announce(now) + (notices if last else []),
-                left_out=[change.name for change in now if change.out],
-                withheld=tuple(sorted(out - self._repeats.settled())),
-            )
+        """At least one batch. The state is whole only when all have been taken."""
+        notices = self._meet(chunk)
+        survey, count, zeros = self._state.survey, len(chunk.offsets), {}
+        if self._training and survey.records < SURVEYED_RECORDS:
+            looked = survey.records + self._rejected
+            zeros = leading_zeros(chunk, self._names, 2 * SURVEYED_RECORDS - looked)
+        start = 0
+        # A record that may show a field to be codes is read alone, since the next may read anew.
+        for row, values in zeros.items():
+            if self._codes_among(values):
+                yield from self._batches(chunk, start, row, notices)
+                yield from self._try_as_codes(chunk, row, self._codes_among(values), notices)
+                start = row + 1
+        yield from self._batches(chunk, start, count, notices, last=True)
 
     def state(self) -> Json:
         state: Json = msgspec.json.decode(msgspec.json.encode(self._state))
@@ -159,21 +130,26 @@ class Decoder:
     def end_pass(self) -> Batch:
         """Judge the fields still unjudged, and stop counting: another pass is no repetition."""
         changes = self._repeats.settle()
-        notices = self._announce(changes) + self._report()
-        empty = self._batch(Cells(Fields(self._asked), NO_INTS, np.empty((0, 0))), NO_INTS)
-        return replace(
-            empty, left_out=[change.name for change in changes if change.out], notices=notices
-        )
+        self.labels.end_pass()
+        terms = Terms([], self._roles)
+        nothing = Contents([], np.empty((0, 0)), terms, NO_INTS, NO_INTS, np.zeros(0))
+        batch = self._batch(nothing, NO_INTS, changes)
+        batch.notices = self._announce(changes) + self._report()
+        return batch
 
     def finish(self) -> list[str]:
-        """The notices still owed at the end."""
+        """The notices still owed at the end. Raises if `predict` was given a changed field."""
         notices = self._never_had(self._sought)
         if self._training:
-            return self._report() + notices + self._labels.owed()
-        if self._unseen and self._good and self._header is None:
-            absent = listed(sorted(self._unseen))
+            return self._report() + notices + self.labels.owed()
+        if self._familiar.unseen and self._good and self._header is None:
+            absent = listed(sorted(self._familiar.unseen))
             notices += [f"No record had {absent}, which the model was trained on; check the names."]
-        return notices
+        return notices + self._familiar.check()
+
+    def notes(self) -> list[str]:
+        """What a summary must say for its figures not to mislead: which labels were not learned."""
+        return self.labels.notes() if self._training else []
 
     def why_nothing(self) -> str:
         """Why no record was learned."""
@@ -181,30 +157,34 @@ class Decoder:
             if self._rejected:
                 return f"all {self._rejected:,} records were rejected, first {self._first_reject}"
             return "the input holds no records"
-        label = quoted(self._state.reading.label)
+        label, survey = quoted(self._state.reading.label), self._state.survey
         if self._state.labels.labelled:
             return f"no record had both features and a label in {label}"
-        fields = listed(self._state.survey.profiles, 60) or "none"
+        if names := survey.told.get("json"):
+            return (
+                f"no record has a label in {label}, and {listed(names)} holds JSON inside a string"
+            )
+        fields = listed(survey.profiles, 60) or "none"
         return (
             f"no record has a label in {label}. The other fields are {fields}; give one to --label"
         )
 
-    @property
-    def labels(self) -> Labels:
-        return self._labels
-
     def label_value(self, text: str) -> Label:
         """An option's text as the label that a record holding it would have."""
-        return self._labels.canonical(text)
+        return self.labels.canonical(text)
 
     def _use(self, reading: Reading, spell: Callable[[str], str] = str) -> None:
-        if self._earlier:
-            reading = reading.after(self._earlier, spell)
-        self._state.reading = reading
-        self._parser = Parser(reading, self._names)
-        self._labels = Labels(reading, self._state.labels)
-        self._repeats = Repeats(self._state.tallies, (*reading.keep, *reading.text))
-        self._state.tallies = self._repeats.tallies
+        state = self._state
+        state.reading = reading = reading.after(self._earlier, spell) if self._earlier else reading
+        self.labels = Labels(reading, state.labels)
+        self._repeats = Repeats(state.tallies, (*reading.keep, *reading.text))
+        state.tallies = self._repeats.tallies
+        self._use_codes(state.codes)
+
+    def _use_codes(self, codes: list[str]) -> None:
+        self._state.codes = codes
+        self._roles = Roles(self._state.reading, codes, self._state.indexes)
+        self._json = JsonReader(self._roles.request)
 
     def _use_known_keys(self) -> None:
         spell = self._state.spellings.of
@@ -213,7 +193,49 @@ class Decoder:
         else:
             self._use(replace(self._asked, id=self._asked.id and spell(self._asked.id)))
 
-    def _seek_keys(self, chunk: Messages) -> list[str]:
+    def _meet(self, chunk: Chunk) -> list[str]:
+        """Match the options to the chunk's fields. Returns notices."""
+        notices, state = [], self._state
+        if isinstance(chunk, Table):
+            notices = [notice for notice in chunk.notices if notice not in self._told]
+            self._told.update(notices)  # each pass over a file brings its notices again
+            if chunk.names != self._header:
+                notices += self._match_header(chunk)
+        elif self._sought:
+            notices = self._match_keys(chunk)
+        declared = chunk.categories if isinstance(chunk, FileChunk) else ()
+        if declared and self._training and not state.survey.records:
+            self._use_codes(sorted({*state.codes, *declared}))
+        return notices
+
+    def _match_header(self, table: Table) -> list[str]:
+        state, asked = self._state, self._asked
+        self._sought, self._header = [], table.names
+        has_header = table.dialect is None or table.dialect.has_header
+        self._names = header.with_trained_index(table.names, state.columns)
+        if not self._training:
+            self._names = header.as_trained(
+                self._names, has_header, state.columns, self._needed(), asked.label
+            )
+            for wanted in self._new_id:
+                asked = replace(asked, id=header.column_name("id", wanted, self._names, has_header))
+            self._use(asked)
+            return []
+        names = self._names
+        self._use(header.resolve(asked, names, has_header), partial(header.spelled_in, names))
+        few = len(names) <= MAX_SURVEYED_FIELDS
+        state.dialect = table.dialect
+        if table.dialect and not few:
+            state.dialect = replace(table.dialect, names=[], marks=[])
+        if state.columns != (columns := list(names) if few else []):
+            state.columns, state.survey = columns, Survey()
+        unasked = set(state.indexes).intersection(names) - set(state.reading.named)
+        return header.also_dropped(state.reading, names) + [
+            f"Column {quoted(name)} is a table's index, so it is ignored; --keep would use it."
+            for name in sorted(unasked)
+        ]
+
+    def _match_keys(self, chunk: Messages) -> list[str]:
         spellings, names = self._state.spellings, self._sought
         spellings.search(names, chunk.values)
         self._sought = spellings.sought(names)
@@ -236,101 +258,128 @@ class Decoder:
             if name in misses and name in given
         ]
 
-    def _new_id(self) -> list[str]:
-        """The id, if `predict` asks for another than training had."""
-        asked = self._asked.id
-        return [] if asked is None or asked == self._trained_id else [asked]
-
     def _needed(self) -> list[str]:
         """The fields that the model was trained on and should get again."""
-        state, out = self._state, self._repeats.left_out()
-        names = state.columns or state.survey.usual_fields()
-        fields = Fields(state.reading)
-        return [name for name in names if name not in out and fields[name] != IGNORED]
+        names, out = self._state.columns or self._state.survey.usual_fields(), self.left_out()
+        return [name for name in names if name not in out and self._roles.is_feature(name)]
 
-    def _meet(self, table: Table) -> list[str]:
-        state, asked = self._state, self._asked
-        self._sought = []
-        if self._training:
-            self._names = table.names
-            resolved = header.resolve(asked, table.names, table.has_header)
-            self._use(resolved, partial(header.spelled_in, table.names))
-            state.dialect = table.dialect and replace(table.dialect, names=[])
-            columns = list(table.names) if len(table.names) <= MAX_SURVEYED_FIELDS else []
-            if state.columns != columns:
-                state.columns, state.survey = columns, Survey()
+    def _codes_among(self, zeros: dict[str, str]) -> dict[str, str]:
+        survey, kept = self._state.survey, self._state.reading.keep
+        return {
+            name: text
+            for name, text in zeros.items()
+            if self._roles.of(name) == Role.VALUES and name not in kept and survey.may_be_code(name)
+        }
+
+    def _try_as_codes(
+        self, chunk: Chunk, row: int, zeros: dict[str, str], notices: list[str]
+    ) -> Iterator[Batch]:
+        codes, good = self._state.codes, self._good
+        self._use_codes([*codes, *zeros])
+        yield from self._batches(chunk, row, row + 1, notices)
+        if self._good == good:  # a bad record changes nothing
+            self._use_codes(codes)
         else:
-            self._names = header.as_trained(
-                table.names, table.has_header, state.columns, self._needed(), asked.label
-            )
-            for wanted in self._new_id():
-                name = header.column_name("id", wanted, self._names, table.has_header)
-                asked = replace(asked, id=name)
-            self._use(asked)
-        self._header = table.names
-        return header.also_dropped(state.reading, table.names) if self._training else []
+            notices += self._state.survey.found_codes(zeros)
 
-    def _times(self, chunk: Chunk, parsed: Parsed, faults: dict[int, str]) -> Floats | None:
-        if parsed.times is not None:
-            return read_times(parsed.times, str(self._state.reading.time), faults)
-        if isinstance(chunk, Table) or chunk.timestamps is None:
-            return None
-        stamps = np.array(chunk.timestamps, np.float64)
-        return np.where(stamps < 0, np.nan, stamps / 1000)
+    def _cells(self, chunk: Chunk, rows: slice) -> Cells:
+        if isinstance(chunk, Table):
+            from streamlearn.formats.tables import table_cells  # a table has imported polars
 
-    def _observe(self, cells: Cells, notices: list[str]) -> list[Change]:
+            return table_cells(chunk, self._names, self._roles.request, rows)
+        return self._json.cells(chunk.values[rows])
+
+    def _batches(
+        self, chunk: Chunk, first: int, end: int, notices: list[str], *, last: bool = False
+    ) -> Iterator[Batch]:
+        """The chunk's rows from `first` to `end`. The batches take the notices along."""
+        if first == end and not last:
+            return
+        cells = self._cells(chunk, slice(first, end))
+        contents, unusable = Contents.of(cells, self._roles)
+        faults = cells.faults
+        times = read_times(chunk, slice(first, end), cells.times, self._state.reading.time, faults)
+        # A field that is left out rejects nothing, so whether it is must be known by then.
+        textual = {*self._state.tallies, *contents.present[1]} if unusable else ()
+        stops = sorted({0, *(row for row, name, _ in unusable if name in textual)})
+        for start, stop in pairwise([*stops, len(contents)]):
+            out = self.left_out()
+            own = {row - start: cause for row, cause in faults.items() if start <= row < stop}
+            for row, name, cause in unusable[
+                bisect(unusable, (start,)) : bisect(unusable, (stop,))
+            ]:
+                if name not in out:
+                    own.setdefault(row - start, cause)
+            labels = np.full(stop - start, NO_LABEL)
+            if self._training:
+                labels = self.labels.encode(
+                    cells.label_codes[start:stop], cells.labels, own, notices
+                )
+            good = np.delete(np.arange(start, stop), list(own)) if own else np.arange(start, stop)
+            own = {first + start + row: cause for row, cause in own.items()}
+            part = contents.only(good)
+            self._good += len(good)
+            changes = self._observe(part, notices)
+            cuts = sorted({0, *(change.row for change in changes)})
+            edges = [start, *good[cuts[1:]].tolist(), stop + (last and stop == len(contents))]
+            for at, (since, until) in enumerate(pairwise([*cuts, len(good)])):
+                now, rows = [change for change in changes if change.row == since], good[since:until]
+                out ^= {change.name for change in now}
+                used = part.only(np.arange(since, until)).without(out)
+                batch = self._batch(used, labels[rows - start], now)
+                batch.withheld = tuple(sorted(out - self._repeats.settled())) if out else ()
+                batch.ids, batch.times = (
+                    _chosen(cells.ids, rows),
+                    None if times is None else times[rows],
+                )
+                self._place(
+                    batch, chunk, rows + first, own, range(first + edges[at], first + edges[at + 1])
+                )
+                batch.notices, notices[:] = self._announce(now) + notices, []
+                yield batch
+
+    def _batch(self, contents: Contents, labels: Ints, changes: list[Change]) -> Batch:
+        records = contents.record, partial(contents.record, as_learned=True)
+        batch = Batch(
+            contents.features(), labels, self.labels.values, NO_PARTITION, NO_INTS, *records
+        )
+        batch.left_out = [change.name for change in changes if change.out]
+        return batch
+
+    def _place(
+        self, batch: Batch, chunk: Chunk, rows: Ints, faults: dict[int, str], among: range
+    ) -> None:
+        """Say where in the input these rows stand, and the rejects among them."""
+        batch.offsets = np.asarray(chunk.offsets, np.int64)[rows]
+        if not isinstance(chunk, Table):
+            batch.partition, batch.message_keys = chunk.partition, _chosen(chunk.keys, rows)
+        batch.rejects = rejects = rejects_of(chunk, faults, rows, among)
+        if rejects and not self._rejected:
+            self._first_reject = f"{describe(rejects[0].position)}: {rejects[0].cause}"
+        self._rejected += len(rejects)
+
+    def _observe(self, contents: Contents, notices: list[str]) -> list[Change]:
         if not self._training:
-            if self._unseen:
-                self._unseen -= present_fields(cells)
+            self._familiar.watch(contents)
             return []
-        with_text = cells.fields.named(cells.texts.fields)
-        changes = self._repeats.count(cells, with_text)
-        notices += self._state.survey.watch(cells, with_text, self._state.reading)
+        changes = self._repeats.count(contents)
+        notices += self._state.survey.watch(contents, self._state.reading)
         if self._state.survey.records >= SURVEYED_RECORDS and (report := self._report()):
             notices += report
             if not self._state.labels.labelled and self._header is None:
-                notices.append(f"So far {self.why_nothing()} if labels are not just late.")
+                notices.append(f"So far {self.why_nothing()}, unless labels are just late.")
         return changes
 
     def _report(self) -> list[str]:
-        return self._state.survey.report(self._repeats.left_out())
+        return [] if self._state.survey.reported else self._state.survey.report(self.left_out())
 
     def _announce(self, changes: list[Change]) -> list[str]:
         room = max(_MOST_CHANGE_NOTICES - self._state.changes, 0)
         self._state.changes += len(changes)
-        return [
-            f"Field {quoted(name)} is left out: its values do not repeat, so they could only be "
-            f"memorized. Add --text {_as_argument(name)} to read it as words, or --keep to use it "
-            "as it is."
-            if out
-            else f"Field {quoted(name)} is used again: its values have begun to repeat."
-            for _, name, out in changes[:room]
-        ]
-
-    def _batch(self, cells: Cells, labels: Ints) -> Batch:
-        as_learned = partial(cells.record, as_words=True)
-        values = self._labels.values
-        return Batch(
-            cells.features, labels, values, NO_PARTITION, NO_INTS, cells.record, as_learned
-        )
+        return [change.notice(change.name in self._state.codes) for change in changes[:room]]
 
 
-def _as_argument(name: str) -> str:
-    return shlex.quote(name) if name.isprintable() else quoted(name)
-
-
-def _without(cells: Cells, names: set[str]) -> Cells:
-    """Without the categories of these fields."""
-    if not names:
-        return cells
-    fields = [field for name in names if (field := cells.fields.get(name, IGNORED)) >= 0]
-    is_out = np.zeros(len(cells.fields.names), bool)
-    is_out[fields] = True
-    gone = is_out[cells.texts.fields] & (cells.texts.kinds == CATEGORY)
-    return replace(cells, texts=cells.texts[np.flatnonzero(~gone)])
-
-
-def _chosen(items: Sequence[Item] | None, rows: Ints) -> Sequence[Item] | None:
+def _chosen(items: Sequence[Any] | None, rows: Ints) -> Sequence[Any] | None:
     if items is None or len(items) == len(rows):
         return items
     return [items[row] for row in rows.tolist()]

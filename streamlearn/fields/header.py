@@ -1,16 +1,12 @@
 """Matching options, and a trained model's columns, to the header of a table."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 
-from streamlearn.errors import StreamlearnError, WrongCall, quoted
+from streamlearn.errors import StreamlearnError, WrongCall, listed, quoted
+from streamlearn.formats.dialect import INDEX
 from streamlearn.records.options import Reading
-
-
-def listed(names: Collection[object], most: int = 12) -> str:
-    shown = ", ".join(quoted(name, 40) for name in islice(names, most))
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+from streamlearn.records.values import folded
 
 
 def find_column(wanted: str, names: Sequence[str]) -> int | None:
@@ -92,5 +88,6 @@ def as_trained(
     return list(names)
 
 
-def folded(name: str) -> str:
-    return name.strip().casefold()
+def with_trained_index(names: Sequence[str], trained: Sequence[str]) -> Sequence[str]:
+    """A first column without a name is the column 1 of a model that has it so."""
+    return ["1", *names[1:]] if (names[0], *trained[:1]) == (INDEX, "1") else names

@@ -3,6 +3,7 @@
 A field is judged at fixed counts of its own values, so where chunks end makes no difference.
 """
 
+import shlex
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -10,14 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.formats.parsing.cells import Cells
-from streamlearn.formats.parsing.texts import CATEGORY
+from streamlearn.errors import quoted
+from streamlearn.fields.contents import Contents, groups
+from streamlearn.fields.terms import CATEGORY
 from streamlearn.jit import Ints
 
 MAX_JUDGED_FIELDS = 500
 _MOST_NAME_CHARACTERS = 200
 FIRST_JUDGED_AT = 100
-_JUDGED_AT = (FIRST_JUDGED_AT, *(500 << doubling for doubling in range(9)))
+_JUDGED_AT = (FIRST_JUDGED_AT, *(500 << doubling for doubling in range(50)))
+_USED_FOR_GOOD_AT = 128_000
 _FEWEST_TO_JUDGE = 10
 _FEWEST_FOR_A_SHARE = 20
 _MOST_DISTINCT = 0.85
@@ -66,6 +69,18 @@ class Change(NamedTuple):
     name: str
     out: bool
 
+    def notice(self, is_code: bool) -> str:
+        if not self.out:
+            return f"Field {quoted(self.name)} is used again: its values have begun to repeat."
+        name = shlex.quote(self.name) if self.name.isprintable() else quoted(self.name)
+        advice = f"--text {name} to read it as words, or --keep to use it as it is"
+        if is_code:
+            advice = f"--keep {name} to read it as numbers, and --category too to use it as it is"
+        return (
+            f"Field {quoted(self.name)} is left out: its values do not repeat, so they could only "
+            f"be memorized. Add {advice}."
+        )
+
 
 class Repeats:
     def __init__(self, tallies: dict[str, Tally], exempt: Collection[str]) -> None:
@@ -76,35 +91,32 @@ class Repeats:
         return {name for name, tally in self.tallies.items() if tally.out}
 
     def settled(self) -> set[str]:
-        """The fields that the end of a pass has judged for good."""
-        tallies = self.tallies.items()
-        return {name for name, tally in tallies if tally.settled and tally.values < _JUDGED_AT[-1]}
+        """The fields that are left out for good."""
+        return {name for name, tally in self.tallies.items() if tally.settled and tally.out}
 
-    def count(self, cells: Cells, present: set[str]) -> list[Change]:
-        """Count the categories in these cells, whose text fields are `present`."""
-        if len(self.tallies) >= MAX_JUDGED_FIELDS:
-            present = present & self.tallies.keys()
-        names = [
+    def count(self, contents: Contents) -> list[Change]:
+        """Count the categories of some records. Returns the changes, in order."""
+        terms, tallies = contents.terms, self.tallies
+        judged = {
             name
-            for name in present - self._exempt
-            if len(name) <= _MOST_NAME_CHARACTERS
-            and not (name in self.tallies and self.tallies[name].settled)
-        ]
-        if not names:
+            for name in contents.present[1].keys() - self._exempt
+            if (not tallies[name].settled if name in tallies else self._has_room(name))
+        }
+        if not judged:
             return []
-        texts = cells.texts
-        categories = np.flatnonzero(texts.kinds == CATEGORY)
-        narrow = np.min_scalar_type(len(cells.fields.names))  # which numpy sorts in linear time
-        order = categories[np.argsort(texts.fields[categories].astype(narrow), kind="stable")]
-        rows, hashes = texts.rows[order], cells.text_keys[order] >> 1 & _HASHES - 1
-        wanted = np.array([cells.fields[name] for name in names])
-        starts, stops = np.searchsorted(texts.fields[order], (wanted, wanted + 1)).tolist()
-        spans = zip(names, starts, stops, strict=True)
+        wanted = np.array([name in judged for name in terms.names])[terms.fields]
+        entries = np.flatnonzero((wanted & (terms.kinds == CATEGORY))[contents.codes])
+        codes, rows = contents.codes[entries], contents.rows[entries]
+        hashes = terms.keys[terms.bounds[codes]] >> 1 & _HASHES - 1
+        found = [(rows[at[0]], terms.names[field], at) for field, at in groups(terms.fields[codes])]
         changes = []
-        for _, name, start, stop in sorted((rows[a], n, a, b) for n, a, b in spans if a < b):
-            if name in self.tallies or len(self.tallies) < MAX_JUDGED_FIELDS:
-                changes += self._count_field(name, rows[start:stop], hashes[start:stop])
+        for _, name, at in sorted(found, key=lambda one: one[:2]):
+            if name in tallies or self._has_room(name):
+                changes += self._count_field(name, rows[at], hashes[at])
         return sorted(changes)
+
+    def _has_room(self, name: str) -> bool:
+        return len(self.tallies) < MAX_JUDGED_FIELDS and len(name) <= _MOST_NAME_CHARACTERS
 
     def _count_field(self, name: str, rows: Ints, hashes: Ints) -> list[Change]:
         tally = self.tallies.setdefault(name, Tally())
@@ -119,6 +131,8 @@ class Repeats:
             if out != tally.out:
                 tally.out = out
                 changes.append(Change(int(rows[needed - 1]), name, tally.out))
+            if goal >= _USED_FOR_GOOD_AT and not out:
+                break
             rows, hashes = rows[needed:], hashes[needed:]
         tally.settle()
         return changes

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from streamlearn.errors import BadRecord
-from streamlearn.fields.header import folded
-from streamlearn.formats.parsing.json_text import load
+from streamlearn.formats.json_text import load
+from streamlearn.records.values import folded
 
 SEARCHED_RECORDS = 100
 

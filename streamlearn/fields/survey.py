@@ -6,19 +6,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamlearn.errors import quoted
-from streamlearn.fields.header import listed
-from streamlearn.formats.parsing.cells import Cells
-from streamlearn.formats.parsing.texts import CATEGORY
+from streamlearn.errors import listed, quoted
+from streamlearn.fields.contents import Contents
+from streamlearn.fields.terms import CATEGORY, Terms
+from streamlearn.jit import Ints
 from streamlearn.records.options import Reading
 from streamlearn.records.values import Value
 
 SURVEYED_RECORDS = 100
 MAX_SURVEYED_FIELDS = 2000
+KNOWN_KEYS = 32
 _MOST_NAME_CHARACTERS = 200
 _ABSENT_RECORDS = 500
 _FEWEST_COUNTED = 20
 _MOST_NOTICES = 10
+_JSON = re.compile(r'\{\s*".*\}|\[.*,.*\]', re.DOTALL)
 _WITH_UNIT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+\s?[%$€£]|[\d.,]+-|\([\d.,]+\)")
 
 
@@ -31,6 +33,27 @@ class Profile:
     counter: float | None = None
     """Its last value, while each has been one more than the one before."""
     absent: int = 0
+    """For how many records it has not come."""
+    whole: bool = True
+    """Whether its surveyed numbers could all be codes."""
+    numbers: bool = False
+    """Whether it has ever held a number."""
+    keys: list[int] | None = field(default_factory=list)
+    """The smallest keys of its categories; None if it has had tags or words, or is not known."""
+
+    def add(self, terms: Terms, own: Ints) -> None:
+        if self.keys is None or (terms.kinds[own] != CATEGORY).any():
+            self.keys = None
+        else:
+            keys = terms.keys[terms.bounds[own]]
+            if len(self.keys) == KNOWN_KEYS:
+                keys = keys[keys < self.keys[-1]]
+            self.keys = sorted({*self.keys, *keys.tolist()})[:KNOWN_KEYS]
+
+    def knows(self, terms: Terms, own: Ints) -> bool:
+        """Whether any of these texts is known to have come before, or may have."""
+        keys = terms.keys[terms.bounds[own[terms.kinds[own] == CATEGORY]]]
+        return self.keys is None or bool(np.isin(keys, self.keys).any())
 
 
 @dataclass
@@ -45,12 +68,41 @@ class Survey:
         least = 0.9 * self.records
         return [name for name, profile in self.profiles.items() if profile.seen >= least]
 
-    def watch(self, cells: Cells, with_text: set[str], reading: Reading) -> list[str]:
+    def may_be_code(self, name: str) -> bool:
+        profile = self.profiles.get(name)
+        return (
+            self.records < SURVEYED_RECORDS and not self.reported and (not profile or profile.whole)
+        )
+
+    def found_codes(self, values: dict[str, str]) -> list[str]:
+        """These values have shown their fields to be codes. Returns notices."""
         notices = []
-        if not self.reported:
-            for row in range(min(len(cells), SURVEYED_RECORDS - self.records)):
-                notices += self._profile(cells.record(row), reading)
-        return notices + self._mixed(cells, with_text) + self._stopped(cells)
+        for name, value in values.items():
+            if profile := self.profiles.get(name):
+                profile.kind, profile.numbers = "categories", False
+            advice = "so its numbers are read as categories; give it to --keep if they are amounts"
+            notices += self._once("codes", name, f"holds {quoted(value)}, {advice}")
+        return notices
+
+    def watch(self, contents: Contents, reading: Reading) -> list[str]:
+        """Take in some good records. Returns notices."""
+        notices, early = [], 0 if self.reported else SURVEYED_RECORDS - self.records
+        for row in range(min(len(contents), early)):
+            notices += self._profile(contents.record(row), reading)
+        numeric, texts = contents.present
+        for name in sorted(
+            n for n in numeric & self.profiles.keys() if not self.profiles[n].numbers
+        ):
+            self.profiles[name].numbers = True
+            if self.profiles[name].kind == "categories":
+                notices += self._mixes(name, "text with numbers")
+        for name in sorted(texts.keys() & self.profiles.keys()):
+            profile, terms = self.profiles[name], contents.terms
+            if profile.kind == "numbers" and profile.keys == []:
+                example = quoted(terms.values[texts[name][0]])
+                notices += self._mixes(name, f"numbers with text, such as {example}")
+            profile.add(terms, texts[name])
+        return notices + self._stopped(contents)
 
     def report(self, left_out: Collection[str]) -> list[str]:
         """How the fields were read, the first time that this is asked."""
@@ -81,42 +133,33 @@ class Survey:
                 profile = self.profiles[name] = Profile("words" if name in reading.text else kind)
                 if isinstance(value, float) and name not in reading.keep:
                     profile.counter = value
-                if profile.kind == "categories" and _WITH_UNIT.fullmatch(str(value)):
-                    advice = "write it as a bare number if it is one"
-                    what = f"holds {quoted(value)}, which is read as a category; {advice}"
-                    notices += self._once("unit", name, what)
+                if profile.kind == "categories":
+                    notices += self._odd_category(name, str(value))
             elif profile.counter is not None:
                 profile.counter = profile.counter + 1 if value == profile.counter + 1 else None
             profile.seen += 1
+            profile.whole &= not isinstance(value, float) or (value >= 0 and value.is_integer())
         return notices
 
-    def _mixed(self, cells: Cells, with_text: set[str]) -> list[str]:
-        told = self.told.get("mixed", ())
-        if len(told) >= _MOST_NOTICES:
-            return []
-        profiles, notices = self.profiles, []
-        for name in sorted(with_text & profiles.keys()):
-            if profiles[name].kind == "numbers" and name not in told:
-                texts = cells.texts[cells.texts.fields == cells.fields[name]]
-                if len(texts := texts[texts.kinds == CATEGORY]):
-                    notices += self._mixes(
-                        name, f"numbers with text, such as {quoted(texts[:1].strings()[0])}"
-                    )
-        if categorical := {name for name in profiles if profiles[name].kind == "categories"}:
-            for name in sorted(categorical & _with_numbers(cells)):
-                notices += self._mixes(name, "text with numbers")
-        return notices
+    def _odd_category(self, name: str, text: str) -> list[str]:
+        what = f"holds {quoted(text)}, which is read as a category"
+        if _WITH_UNIT.fullmatch(text):
+            return self._once("unit", name, f"{what}; write it as a bare number if it is one")
+        if _JSON.fullmatch(text):
+            advice = "it is JSON inside a string, so write it out as fields of the record"
+            return self._once("json", name, f"{what}; {advice}")
+        return []
 
     def _mixes(self, name: str, what: str) -> list[str]:
         return self._once(
             "mixed", name, f"mixes {what}. Numbers are read as numbers, and texts as categories"
         )
 
-    def _stopped(self, cells: Cells) -> list[str]:
-        if not self.reported and len(cells) <= _ABSENT_RECORDS:
+    def _stopped(self, contents: Contents) -> list[str]:
+        if not self.reported and len(contents) <= _ABSENT_RECORDS:
             return []
-        last = cells.between(max(len(cells) - _ABSENT_RECORDS, 0), len(cells))
-        present = present_fields(last)
+        last = contents.only(np.arange(max(len(contents) - _ABSENT_RECORDS, 0), len(contents)))
+        present = last.present[0] | last.present[1].keys()
         notices = []
         if present:  # a run of late labels, which come with no features, says nothing
             for name in self.usual_fields():
@@ -133,14 +176,3 @@ class Survey:
             return []
         told.append(name)
         return [f"Field {quoted(name)} {what}."]
-
-
-def _with_numbers(cells: Cells) -> set[str]:
-    filled = np.count_nonzero(~np.isnan(cells.columns[:1]), axis=0).astype(bool)
-    gaps = np.flatnonzero(~filled)
-    filled[gaps] = ~np.isnan(cells.columns[:, gaps]).all(axis=0)
-    return cells.fields.named(np.concatenate((cells.column_fields[filled], cells.numbers.fields)))
-
-
-def present_fields(cells: Cells) -> set[str]:
-    return _with_numbers(cells) | cells.fields.named(cells.texts.fields)

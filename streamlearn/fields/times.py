@@ -8,17 +8,32 @@ from typing import Any
 import numpy as np
 
 from streamlearn.errors import quoted
+from streamlearn.formats.chunks import Chunk, Table
 from streamlearn.jit import Floats
 from streamlearn.records.values import read_text
 
 
-def read_times(values: Sequence[Any], field: str, faults: dict[int, str]) -> Floats:
-    """Seconds since the epoch, or NaN where missing. What is no time is added to the faults."""
+def read_times(
+    chunk: Chunk,
+    rows: slice,
+    values: Sequence[Any] | None,
+    field: str | None,
+    faults: dict[int, str],
+) -> Floats | None:
+    """Seconds since the epoch, or NaN where missing: a field's values, or else the broker's.
+
+    A value that is no time is added to the faults.
+    """
+    if values is None:
+        if isinstance(chunk, Table) or chunk.timestamps is None:
+            return None
+        stamps = np.array(chunk.timestamps[rows], np.float64)
+        return np.where(stamps < 0, np.nan, stamps / 1000)
     times = np.full(len(values), np.nan)
     for row, value in enumerate(values):
         try:
             times[row] = _seconds(value)
-        except (ValueError, OverflowError):
+        except (ValueError, OverflowError, TypeError):
             faults.setdefault(
                 row,
                 f"field {quoted(field)} holds {quoted(value)}, which is no time; "

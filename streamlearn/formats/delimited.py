@@ -1,240 +1,160 @@
-"""Delimited text as tables. Rows that are not strict CSV are mended or cut first."""
+"""Delimited text as tables. polars reads strict CSV, so other rows are first set apart."""
 
-import codecs
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+import re
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from streamlearn.errors import quoted
-from streamlearn.fields.header import find_column
-from streamlearn.formats.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE, Grid, Table, is_utf8
-from streamlearn.formats.dialect import Dialect
-from streamlearn.formats.machine import BLOCK
-from streamlearn.formats.row_kernel import (
-    DECLINED,
-    NEWLINE,
-    QUOTE,
-    SPACE,
-    count_cells,
-    point_decimals,
-    split_cells,
-)
+from streamlearn.formats.chunks import MAX_RECORD_BYTES, NOT_TEXT, SPACES, TOO_LARGE, Table
+from streamlearn.formats.dialect import INDEX, Dialect
+from streamlearn.formats.numerals import read_numbers
 from streamlearn.formats.rows import Row, split_row
-from streamlearn.jit import Bytes, Ints, compiled
+from streamlearn.jit import Ints, Mask
 from streamlearn.records.batch import NO_PARTITION, Reject, position
-from streamlearn.records.options import Reading
 
-if TYPE_CHECKING:
-    import polars as pl
-
-_MARK = codecs.BOM_UTF8[0]
-
-
-@dataclass
-class _Block:
-    """Lines of text, and what became of each."""
-
-    text: bytes
-    skipped: list[int] = field(default_factory=list)
-    """Blank lines, and the later lines of a row."""
-    faults: dict[int, str] = field(default_factory=dict)
-
-    @cached_property
-    def array(self) -> Bytes:
-        return np.frombuffer(self.text, np.uint8)
-
-    @cached_property
-    def stops(self) -> Ints:
-        return np.flatnonzero(self.array == NEWLINE) + 1
-
-    @cached_property
-    def starts(self) -> Ints:
-        """One more than there are lines."""
-        return np.concatenate(([0], self.stops))
-
-    def raw(self, line: int) -> bytes:
-        return self.text[self.starts[line] : self.stops[line] - 1]
+_NEWLINE, _QUOTE, _BYTE_ORDER_MARK = b'\n"\xef'
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class DelimitedReader:
-    def __init__(self, dialect: Dialect, reading: Reading, notices: list[str]) -> None:
-        self._dialect = dialect
-        self._separator = dialect.separator.encode()
-        self._width = len(dialect.names)
-        header = "".join(dialect.names).encode() if dialect.has_header else b""
-        unseen = bytes([*range(SPACE + 1), *range(128, 256), QUOTE, *self._separator])
-        self._header = np.frombuffer(header.translate(None, unseen), np.uint8)
-        unread = (*reading.drop, *reading.text, reading.id or "")
-        self._unread = {find_column(name, dialect.names) for name in unread}
-        self._notices = notices
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect, self._width = dialect, len(dialect.names)
+        self._schema = pl.Schema({str(column): pl.String for column in range(self._width)})
+        # It keeps polars from taking the first bytes of a row for the mark of a compressed file.
+        self._header = f"{dialect.separator.join(self._schema)}\n".encode()
+        separator = re.escape(dialect.separator)
+        cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
+        self._strictly_quoted = f"^{cell}(?:{separator}{cell})*$"
         self._told: set[str] = set()
-
-    def header(self) -> Table:
-        """A table with no rows, so that wrong options are refused before any arrive."""
-        frame, offsets = partial(self._frame, b""), np.zeros(0, np.int64)
-        names, has_header = self._dialect.names, self._dialect.has_header
-        return Table(
-            names, frame, offsets, lambda _: (b"", None), has_header, dialect=self._dialect
-        )
 
     def read(self, text: bytes, records: int, lines: int, *, final: bool) -> tuple[Table, int, int]:
         """The rows that `text` settles, numbered after those counts, and their bytes and lines."""
-        block = _Block(text)
-        if grid := self._grid(text):
-            tidy, size, settled = text, len(text), (len(grid.bounds) - 1) // self._width
-        else:
-            tidy, settled = self._tidy(block, final)
-            grid, size = self._grid(tidy) if tidy != text else None, int(block.starts[settled])
-        is_record = np.ones(settled, bool)
-        is_record[block.skipped] = False
-        parsed = is_record.copy()
-        parsed[list(block.faults)] = False
-        good = np.flatnonzero(parsed)
-        if grid:
-            frame: Callable[[], pl.DataFrame] = partial(self._frame, grid.text)
-        else:
-            from streamlearn.formats.frames import review
+        array = np.frombuffer(text, np.uint8)
+        starts = np.concatenate(([0], np.flatnonzero(array == _NEWLINE) + 1))
+        strict, spare = self._strict_lines(text, starts)
+        loose, settled = self._loose_rows(text, ~strict & (np.diff(starts) > 1), final)
+        strict[settled:] = False
+        for line, row in loose.items():
+            strict[line : line + row.lines] = False
 
-            whole, blank, faults = review(tidy, self._dialect, self._unread, self._tell)
-            if blank or faults:
-                is_record[good[blank]] = False
-                block.faults |= {int(good[row]): cause for row, cause in faults.items()}
-                kept = np.delete(np.arange(len(good)), [*blank, *faults])
-                whole, good = whole[kept], good[kept]
-            frame = whole.clone
-        numbers = records + np.cumsum(is_record)
+        def raw(line: int) -> bytes:
+            stop = line + (loose[line].lines if line in loose else 1)
+            return text[starts[line] : starts[stop] - 1]
+
+        faults = {n: cause for n, row in loose.items() if (cause := self._fault(row, len(raw(n))))}
+        body = text
+        if not strict.all() or spare.any():
+            wanted = np.repeat(strict, np.diff(starts))
+            wanted[starts[1:][spare] - 2] = False
+            body = array[wanted].tobytes()
+        mended = {n: row.cells[: self._width] for n, row in loose.items() if n not in faults}
+        frame, good = self._frame(body, np.flatnonzero(strict), mended)
+        blank = _rows_spelling(frame, [""] * self._width)
+        headers = _rows_spelling(frame, self._dialect.names) if self._dialect.has_header else []
+        faults |= dict.fromkeys(good[headers].tolist(), "it repeats the header; remove it")
+        if blank or headers:
+            kept = np.delete(np.arange(len(good)), blank + headers)
+            frame, good = frame[kept], good[kept]
+        bad = np.array(sorted(faults), np.int64)
         rejects = [
-            Reject(
-                int(np.searchsorted(good, line)),
-                position(NO_PARTITION, numbers[line]),
-                cause,
-                block.raw(line),
-                line=lines + line + 1,
+            Reject(row, position(NO_PARTITION, records + row + count), faults[line], raw(line))
+            for count, (row, line) in enumerate(
+                zip(np.searchsorted(good, bad).tolist(), bad.tolist(), strict=True), 1
             )
-            for line, cause in sorted(block.faults.items())
         ]
+        numbers, notices = read_numbers(frame, self._dialect.names, self._dialect.marks)
         table = Table(
             self._dialect.names,
             frame,
-            numbers[good],
-            lambda row: (block.raw(good[row]), lines + int(good[row]) + 1),
-            self._dialect.has_header,
-            rejects,
-            self._notices,
-            grid,
+            numbers,
+            records + 1 + np.arange(len(good)) + np.searchsorted(bad, good),
+            lambda row: (raw(good[row]), lines + int(good[row]) + 1),
+            [replace(r, line=lines + int(n) + 1) for r, n in zip(rejects, bad, strict=True)],
+            [notice for sort, notice in notices.items() if sort not in self._told],
+            self._dialect,
         )
-        self._notices = []
-        return table, size, settled
+        self._told.update(notices)
+        return table, int(starts[settled]), settled
 
-    def _frame(self, text: bytes) -> "pl.DataFrame":
-        from streamlearn.formats.frames import parse  # polars is slow to import
+    def _strict_lines(self, text: bytes, starts: Ints) -> tuple[Mask, Mask]:
+        """The lines that are a whole row of strict CSV, and those of them with a spare cell."""
+        array, lengths = np.frombuffer(text, np.uint8), np.diff(starts)
+        strict = (lengths > 1) & (lengths <= MAX_RECORD_BYTES + 1)
+        if not text:
+            return strict, strict
+        strict &= array[starts[:-1]] != _BYTE_ORDER_MARK
+        if not text.isascii() and _UNDECODED.search(text.decode(errors="surrogateescape")):
+            strict &= np.maximum.reduceat(array, starts[:-1]) < 128
+        separators = array == ord(self._dialect.separator)
+        if _QUOTE in text:
+            lines = pl.Series([text[:-1].decode(errors="replace")]).str.split("\n")[0]
+            strict &= lines.str.contains(self._strictly_quoted).to_numpy()
+            quotes = (array == _QUOTE) & np.repeat(strict, lengths)
+            separators &= ~np.logical_xor.accumulate(quotes)
+        narrow = np.min_scalar_type(lengths.max())  # which numpy sums many times faster
+        cells = np.add.reduceat(separators.view(np.uint8), starts[:-1], dtype=narrow) + 1
+        spare = (cells == self._width + 1) & separators[starts[1:] - 2] & self._dialect.trailing
+        return strict & ((cells == self._width) | spare), spare
 
-        return parse(text, self._dialect)
-
-    def _grid(self, text: bytes) -> Grid | None:
-        """The usual case, in which every line is a good row."""
-        numerals = self._dialect.numerals
-        if numerals.gaps or len(text) > MAX_RECORD_BYTES or not is_utf8(text):
-            return None
-        if _MARK in text and (text.startswith(codecs.BOM_UTF8) or b"\n" + codecs.BOM_UTF8 in text):
-            return None
-        array, bounds = (
-            np.frombuffer(text.ljust(BLOCK), np.uint8),
-            np.empty(len(text) + 1, np.int32),
-        )
-        split = compiled(split_cells, nogil=True)
-        cells = split(array, self._separator[0], self._width, self._header, bounds)
-        if cells == DECLINED:
-            return None
-        bounds = bounds[: cells + 1]
-        if self._dialect.may_respell(text, cells // self._width):
-            respelled = array.copy()
-            respell = compiled(point_decimals, nogil=True)
-            changed = respell(array, bounds, numerals.decimal == ",", respelled)
-            if changed == DECLINED:
-                return None
-            if changed:
-                text = respelled[: len(text)].tobytes()
-                self._tell("commas", numerals.comma_notice)
-        return Grid(text, bounds)
-
-    def _tidy(self, block: _Block, final: bool) -> tuple[bytes, int]:
-        """The good rows as strict CSV, and the number of lines settled."""
-        text, width = block.array, self._width
-        line_ends, lengths = block.stops - 1, np.diff(block.starts)
-        counts = np.empty(len(line_ends), np.int64)
-        compiled(count_cells, nogil=True)(text, self._separator[0], counts)
-        spare = (counts == width + 1) & (text[line_ends - 1] == self._separator[0])
-        spare &= self._dialect.trailing
-        odd = ((counts != width) & ~spare) | (lengths == 1) | (lengths > MAX_RECORD_BYTES + 1)
-        odd |= text[block.starts[:-1]] == _MARK
-        if not is_utf8(block.text):
-            odd[np.searchsorted(line_ends, np.flatnonzero(text > 127))] = True
-        wanted = np.ones(len(text), bool) if spare.any() else None
-        if wanted is not None:
-            wanted[line_ends[spare] - 1] = False
-
-        def regular(start: int, stop: int) -> bytes | memoryview:
-            part = text[start:stop]
-            return part.data if wanted is None else part[wanted[start:stop]].tobytes()
-
-        pieces, done = [], 0
+    def _loose_rows(self, text: bytes, odd: Mask, final: bool) -> tuple[dict[int, Row], int]:
+        """The rows that start at odd lines and are not blank, and the number of lines settled."""
+        rows: dict[int, Row] = {}
+        lines = text.decode(errors="surrogateescape").split("\n")[:-1] if odd.any() else []
+        done, nothing = 0, SPACES + self._dialect.separator
         for line in np.flatnonzero(odd).tolist():
-            start = int(block.starts[line])
-            if start < done:
-                continue
-            pieces.append(regular(done, start))
-            row = self._split(block.text, start, final)
-            if row is None:
-                return b"".join(pieces), line
-            done = block.stops[line] = row.stop
-            block.skipped += range(line + 1, line + block.text.count(b"\n", start, done))
-            if not b"".join(row.cells).strip():
-                block.skipped.append(line)
-            elif cause := self._fault(row, block.raw(line)):
-                block.faults[line] = cause
-            else:
-                cells = (cell.replace(b'"', b'""') for cell in row.cells[:width])
-                pieces.append(b'"%b"\n' % (b'"%b"' % self._separator).join(cells))
-        return b"".join([*pieces, regular(done, len(text))]), len(line_ends)
+            if line >= done and lines[line].strip(nothing):
+                row = split_row(lines, line, self._dialect.separator, self._fits, final)
+                if row is None:
+                    return rows, line
+                done = line + row.lines
+                if row.lines > 1 or "".join(row.cells).strip():
+                    rows[line] = row
+        return rows, len(odd)
 
-    def _split(self, text: bytes, start: int, final: bool) -> Row | None:
-        line_stop = text.index(b"\n", start) + 1
-        if line_stop - start > MAX_RECORD_BYTES + 1:
-            return Row([b"?"], line_stop)
-        if text.startswith(codecs.BOM_UTF8, start):
-            start += len(codecs.BOM_UTF8)
-        row = split_row(text, start, self._separator, final=final)
-        if row and row.stop > line_stop and (row.unclosed or not self._fits(row)):
-            # Two stray quotes must not swallow the good rows between them.
-            row = split_row(text[start:line_stop], 0, self._separator, final=True)
-            return row and Row(row.cells, line_stop, unclosed=True)
-        return row
+    def _frame(
+        self, strict: bytes, lines: Ints, mended: dict[int, list[str]]
+    ) -> tuple[pl.DataFrame, Ints]:
+        """All the rows in their order, and the line of each."""
+        separator = self._dialect.separator
+        frame = pl.read_csv(self._header + strict, separator=separator, schema=self._schema)
+        if not mended:
+            return frame, lines
+        others = pl.DataFrame(list(mended.values()), self._schema, orient="row")
+        lines = np.concatenate((lines, list(mended)))
+        order = np.argsort(lines)
+        return pl.concat((frame, others))[order], lines[order]
 
-    def _fits(self, row: Row) -> bool:
-        spare = row.cells[self._width :]
+    def _fits(self, cells: list[str]) -> bool:
+        spare = cells[self._width :]
         if spare and self._dialect.trailing:
-            return not b"".join(spare).strip()
-        return len(row.cells) == self._width
+            return not "".join(spare).strip()
+        return len(cells) == self._width
 
-    def _fault(self, row: Row, raw: bytes) -> str | None:
-        if len(raw) > MAX_RECORD_BYTES:
+    def _fault(self, row: Row, size: int) -> str | None:
+        separator, count = self._dialect.separator, len(row.cells)
+        if size > MAX_RECORD_BYTES:
             return TOO_LARGE
-        if not is_utf8(raw):
+        if _UNDECODED.search("".join(row.cells)):
             return NOT_TEXT
-        if row.unclosed and self._separator != b"\t":  # tab-separated text is often never quoted
+        if row.unclosed and separator != "\t":  # tab-separated text is often never quoted
             return "a quote is never closed; close it, or double it inside a quoted cell"
-        if not self._fits(row):
-            advice = "add what is missing"
-            if len(row.cells) > self._width:
-                advice = f"quote cells that hold {quoted(self._dialect.separator)}"
-            return f"it has {len(row.cells)} cell(s) where the table has {self._width}; {advice}"
-        return None
+        if self._fits(row.cells):
+            return None
+        advice = "add what is missing"
+        if count > self._width:
+            advice = f"quote cells that hold {quoted(separator)}"
+        return f"it has {count} cell(s) where the table has {self._width}; {advice}"
 
-    def _tell(self, topic: str, notice: str) -> None:
-        if topic not in self._told:
-            self._told.add(topic)
-            self._notices.append(notice)
+
+def _rows_spelling(frame: pl.DataFrame, cells: list[str]) -> list[int]:
+    """The rows that hold just these cells, padding aside. A header's index has no name."""
+    rows = None
+    for column in reversed(range(cells[0] == INDEX, len(cells))):
+        found = frame.to_series(column) if rows is None else frame.to_series(column).gather(rows)
+        matches = (found.str.strip_chars().fill_null("") == cells[column]).arg_true()
+        rows = matches if rows is None else rows.gather(matches)
+        if not len(rows):
+            break
+    return [] if rows is None else rows.to_list()

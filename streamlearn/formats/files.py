@@ -3,19 +3,20 @@
 import codecs
 import io
 import os
-import queue
 import stat
-import threading
 import zlib
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
+import msgspec
+
+from streamlearn.checkpoint.fields import FilePosition, ParquetPosition, TextPosition
+from streamlearn.checkpoint.format_1_fields import file_position
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
-from streamlearn.formats.chunks import Ahead, Chunk, JsonLines, Table
+from streamlearn.formats.chunks import Chunk, JsonLines, Table
 from streamlearn.formats.dialect import Dialect
 from streamlearn.formats.lines import Lines
+from streamlearn.formats.read_ahead import ReadAhead
 from streamlearn.formats.text_files import QUIET_SECONDS, TextFile
 from streamlearn.records.options import Reading
 from streamlearn.stream import Json, Progress
@@ -28,8 +29,12 @@ _START_AGAIN = (
     "or --fresh to start over"
 )
 
-_Step = tuple[Table | JsonLines, Json, float | None]
+_Step = tuple[Table | JsonLines, FilePosition, float | None]
 """A chunk, the position after it, and the share of the file read."""
+
+
+class InputChanged(StreamlearnError):
+    """The file no longer starts with what a position had read, or its last record went on."""
 
 
 class FileSource:
@@ -49,10 +54,14 @@ class FileSource:
         self._path, self._encoding, self._reading = path, encoding, reading or Reading()
         self._name = "standard input" if path == "-" else path
         self._most_rows = _SMALL_ROWS if small_chunks else _USUAL_ROWS
-        self._position: Json = resume or {}
+        self._position: FilePosition | None = None
+        if resume and "kind" not in resume:  # format 1
+            self._position = file_position(resume)
+        elif resume:
+            self._position = msgspec.convert(resume, FilePosition)
         self._done: float | None = None
         self._ended = False
-        self._file: io.BufferedReader | None = None
+        self._input: io.BufferedReader | Lines | None = None
         _check_encoding(encoding)
         try:
             mode = stat.S_IFIFO if path == "-" else Path(path).stat().st_mode
@@ -60,34 +69,25 @@ class FileSource:
             if resume and not self.seekable:
                 raise StreamlearnError(f"Cannot resume on {self._name}, a pipe; {_START_AGAIN}")
             # Opening a pipe waits for its writer, so that is left to the thread.
-            steps = self._open(resume) if self.seekable else None
+            steps = self._open(self._position) if self.seekable else None
         except BaseException as error:
             self._close_file()
             if isinstance(error, OSError):
                 raise self._unreadable(error) from error
             raise
-        self._ahead: queue.Queue[_Step | BaseException | None] = queue.Queue(1)
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._read_ahead, args=(steps,), daemon=True)
-        self._thread.start()
+        self._ahead = ReadAhead(self._steps(steps), 1)
 
     def read(self) -> Sequence[Chunk] | None:
-        if self._ended:
-            return None
-        try:
-            step = self._ahead.get(timeout=QUIET_SECONDS)
-        except queue.Empty:
+        if not self._ended and not self._ahead.ready(QUIET_SECONDS):
             return []
-        if isinstance(step, tuple):
-            chunk, self._position, self._done = step
-            return [chunk]
-        self._ended = True
-        if step is not None:
-            raise step
-        return None
+        if self._ended or (step := next(self._ahead, None)) is None:
+            return None
+        chunk, self._position, self._done = step
+        return [chunk]
 
     def position(self) -> Json:
-        return self._position
+        position: Json = msgspec.to_builtins(self._position or {})
+        return position
 
     def saved(self) -> None:
         pass
@@ -96,43 +96,25 @@ class FileSource:
         return Progress(done=self._done)
 
     def close(self) -> None:
-        self._closing.set()
         self._ended = True
-        with suppress(queue.Empty):
-            self._ahead.get_nowait()
-        self._thread.join(None if self.seekable else QUIET_SECONDS)  # a pipe may never answer
+        self._ahead.close(None if self.seekable else QUIET_SECONDS)  # a pipe may never answer
 
-    def _read_ahead(self, steps: Iterator[_Step] | None) -> None:
-        last: BaseException | None = None
-        ahead, parsing = Ahead(), ThreadPoolExecutor(1)
+    def _steps(self, opened: Iterator[_Step] | None) -> Generator[_Step]:
         try:
-            for step in steps or self._open(None):
-                chunk = step[0]
-                chunk.ahead = ahead
-                if parse := ahead.parse:
-                    chunk.prepared = parse, parsing.submit(parse, chunk)
-                if self._closing.is_set():
-                    return
-                self._ahead.put(step)
+            yield from opened or self._open(None)
         except OSError as error:
-            last = self._unreadable(error)
-        except BaseException as error:
-            last = error
+            raise self._unreadable(error) from error
         finally:
             self._close_file()
-            parsing.shutdown(wait=False)
-        if not self._closing.is_set():
-            self._ahead.put(last)
 
-    def _open(self, resume: Json | None) -> Iterator[_Step]:
-        file = self._file = io.BufferedReader(
-            io.FileIO(os.dup(0) if self._path == "-" else self._path)
-        )
+    def _open(self, resume: FilePosition | None) -> Iterator[_Step]:
+        raw = io.FileIO(os.dup(0) if self._path == "-" else self._path)
+        file = self._input = io.BufferedReader(raw)
         if file.peek().startswith(_PARQUET_START):
             return self._open_parquet(file, resume)
-        lines = Lines(file, self._name, self._encoding)
+        lines = self._input = Lines(file, self._name, self._encoding)
         text = TextFile(lines, self._name, self._reading, self._most_rows, self._trained)
-        if resume and not ("bytes" in resume and text.resume(resume)):
+        if resume and not (isinstance(resume, TextPosition) and text.resume(resume)):
             raise self._changed()
         size = os.fstat(file.fileno()).st_size if self.seekable else 0
         return (
@@ -140,7 +122,9 @@ class FileSource:
             for chunk, position in text.chunks()
         )
 
-    def _open_parquet(self, file: io.BufferedReader, resume: Json | None) -> Iterator[_Step]:
+    def _open_parquet(
+        self, file: io.BufferedReader, resume: FilePosition | None
+    ) -> Iterator[_Step]:
         from streamlearn.formats import parquet  # and with it polars, slow to import
 
         if not self.seekable:
@@ -148,20 +132,20 @@ class FileSource:
         digest = 0
         while block := file.read(1 << 20):
             digest = zlib.crc32(block, digest)
-        if resume and resume.get("parquet") != digest:
+        if resume and not (isinstance(resume, ParquetPosition) and resume.digest == digest):
             raise self._changed()
-        start = resume["records"] if resume else 0
+        start = resume.records if resume else 0
         return (
-            (chunk, {"records": records, "parquet": digest}, done)
+            (chunk, ParquetPosition(records, digest), done)
             for chunk, records, done in parquet.read_parquet(self._path, start, self._most_rows)
         )
 
     def _close_file(self) -> None:
-        if self._file:
-            self._file.close()
+        if self._input:
+            self._input.close()
 
-    def _changed(self) -> StreamlearnError:
-        return StreamlearnError(
+    def _changed(self) -> InputChanged:
+        return InputChanged(
             f"{self._name} is not the input that the checkpoint had read; {_START_AGAIN}"
         )
 

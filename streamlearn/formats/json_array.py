@@ -6,8 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from streamlearn.formats.row_kernel import COMMA, NEWLINE, QUOTE, SPACE
-
+_COMMA, _NEWLINE, _QUOTE, _SPACE = b',\n" '
 _UNDECIDED = re.compile(rb"(\xef\xbb\xbf)?\s*+(\[\s*+(\{\s*+)?)?")
 _ARRAY = re.compile(rb'(\xef\xbb\xbf)?\s*+\[\s*+(\{\s*+["}]|\]\s*+\Z)')
 _MOST_HEAD_BYTES = 1 << 16
@@ -39,12 +38,12 @@ def _items(blocks: Iterator[bytes]) -> Iterator[bytes]:
         places = np.flatnonzero(np.frombuffer(bare.translate(_MATTERS), bool))
         if len(places):
             marks = text[places]
-            counts = quotes + np.cumsum(marks == QUOTE)
+            counts = quotes + np.cumsum(marks == _QUOTE)
             outside = counts & 1 == 0
             steps = _STEPS[marks] * outside
             depths = depth + np.cumsum(steps)
-            text[places[(depths == 1) & (steps > 0)]] = SPACE
-            between = (depths == 1) & (marks == COMMA) & outside
-            text[places[between | ((depths == 0) & (steps < 0))]] = NEWLINE
+            text[places[(depths == 1) & (steps > 0)]] = _SPACE
+            between = (depths == 1) & (marks == _COMMA) & outside
+            text[places[between | ((depths == 0) & (steps < 0))]] = _NEWLINE
             depth, quotes = depths[-1], counts[-1]
         yield text.tobytes()

@@ -3,18 +3,18 @@
 import codecs
 import gzip
 import io
-import select
 import zlib
-from collections.abc import Iterator
-
-import numpy as np
+from collections.abc import Generator, Iterator
 
 from streamlearn.errors import StreamlearnError
 from streamlearn.formats.chunks import MAX_RECORD_BYTES
 from streamlearn.formats.json_array import unwrapped
+from streamlearn.formats.read_ahead import ReadAhead
 
 _GZIP = b"\x1f\x8b"
 _READ_BYTES = 7 * MAX_RECORD_BYTES // 8  # so only the first line of a read can be too long
+_PIPE_BLOCKS = 16
+_AT_ONCE_SECONDS = 0.001
 
 
 class Lines:
@@ -26,11 +26,18 @@ class Lines:
     def __init__(self, file: io.BufferedReader, name: str, encoding: str) -> None:
         self.held = b""
         self.ended = False
-        self.consumed = 0
-        self.digest = 0
+        self.consumed = self.digest = 0
+        self._unended = 0
         self._file, self._name, self._encoding = file, name, encoding
         self._piped = not file.seekable()
-        self._blocks = _whole_lines(unwrapped(_unix_line_ends(self._utf8())))
+        blocks = self._whole_lines(unwrapped(_unix_line_ends(self._utf8())))
+        self._pipe = ReadAhead(blocks, _PIPE_BLOCKS) if self._piped else None
+        self._blocks = self._pipe or blocks
+
+    @property
+    def finished(self) -> bytes:
+        """What is held, without a last line that the input did not end."""
+        return self.held[: max(len(self.held) - self._unended, 0)]
 
     def extend(self, size: int) -> None:
         """Wait for more input, and take `size` bytes or more of it if they come at once."""
@@ -38,7 +45,7 @@ class Lines:
         for block in self._blocks:
             blocks.append(block)
             total += len(block)
-            if total >= size or not self.ready(0):
+            if not self._unended and (total >= size or not self.ready(_AT_ONCE_SECONDS)):
                 break
         else:
             self.ended = True
@@ -46,7 +53,12 @@ class Lines:
 
     def ready(self, seconds: float) -> bool:
         """Whether more input, or its end, comes within this time."""
-        return not self._piped or bool(select.select([self._file], [], [], seconds)[0])
+        return self._pipe is None or self._pipe.ready(seconds)
+
+    def close(self) -> None:
+        """A pipe is left open if a read of it may still be waiting."""
+        if self._pipe is None or self._pipe.close(0):
+            self._file.close()
 
     def consume(self, size: int) -> None:
         self.digest = zlib.crc32(memoryview(self.held)[:size], self.digest)
@@ -78,33 +90,26 @@ class Lines:
                 f"{self._name} is a damaged or incomplete gzip file ({error}); fetch it again"
             ) from error
 
+    def _whole_lines(self, blocks: Iterator[bytes]) -> Generator[bytes]:
+        """One block of lines, perhaps empty, for each read: the caller decides whether to wait."""
+        begun = b""
+        for block in blocks:
+            first, last = block.find(b"\n"), block.rfind(b"\n")
+            if first < 0:
+                begun += block[: MAX_RECORD_BYTES + 1 - len(begun)]
+                yield b""
+            else:
+                line = (begun + block[:first])[: MAX_RECORD_BYTES + 1]
+                yield line + memoryview(block)[first : last + 1]
+                begun = block[last + 1 :]
+        if begun:
+            self._unended = 0 if self._piped else len(begun) + 1  # a closed pipe never grows
+            yield begun + b"\n"
+
 
 def _unix_line_ends(blocks: Iterator[bytes]) -> Iterator[bytes]:
     after_return = False
     for block in blocks:
         rest = block.removeprefix(b"\n") if after_return else block
         after_return = block.endswith(b"\r")
-        yield _without_returns(rest) if b"\r" in rest else rest
-
-
-def _without_returns(block: bytes) -> bytes:
-    text = np.frombuffer(block, np.uint8)
-    if (text[np.flatnonzero(text[:-1] == ord("\r")) + 1] == ord("\n")).all():
-        return block.replace(b"\r", b"") + b"\n" * block.endswith(b"\r")  # 20 times as fast
-    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-
-def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """One block of lines, perhaps empty, for each read: the caller decides whether to wait."""
-    begun = b""
-    for block in blocks:
-        first, last = block.find(b"\n"), block.rfind(b"\n")
-        if first < 0:
-            begun += block[: MAX_RECORD_BYTES + 1 - len(begun)]
-            yield b""
-        else:
-            line = (begun + block[:first])[: MAX_RECORD_BYTES + 1]
-            yield line + memoryview(block)[first : last + 1]
-            begun = block[last + 1 :]
-    if begun:
-        yield begun + b"\n"
+        yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in rest else rest

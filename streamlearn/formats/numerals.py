@@ -1,46 +1,111 @@
-"""Numbers as spreadsheets write them in delimited files: decimal commas and grouped thousands."""
+"""Numbers as spreadsheets write them in delimited files: decimal commas and grouped thousands.
+
+Each column has a decimal mark of its own, so that no column changes how another is read.
+"""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from streamlearn.records.values import MINUS_SIGN
+import numpy as np
+import polars as pl
 
-GAP = "[ '\u2019\u00a0\u202f]"
-_SIGN = f"[-+{MINUS_SIGN}]?"
-LEAD = _SIGN + "[1-9][0-9]{0,2}"
-COMMA_DECIMAL = _SIGN + "[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?"
-_POINT_DECIMAL = _SIGN + r"[0-9]*\.[0-9]+(?:[eE][+-]?[0-9]+)?"
-COMMA_GROUPED = rf"{LEAD}(?:,[0-9]{{3}})+(?:\.[0-9]+)?"
-POINT_GROUPED = rf"{LEAD}(?:\.[0-9]{{3}})+(?:,[0-9]+)?"
-GAP_GROUPED = f"{LEAD}(?:{GAP}[0-9]{{3}})+(?:[.,][0-9]+)?"
-COMMA_EITHER = f"{LEAD},[0-9]{{3}}"
-POINT_EITHER = rf"{LEAD}\.[0-9]{{3}}"
-_ALL_ONES = str.maketrans("23456789", "1" * 8)  # leaves few spellings to test
+from streamlearn.errors import quoted
+from streamlearn.formats.chunks import SPACES, Numbers
+from streamlearn.formats.tables import as_numbers
+from streamlearn.records.values import MINUS_SIGN, read_name
+
+POINT, COMMA, UNSHOWN, NO_NUMBERS = ".", ",", "", "text"
+
+_GAPS = " '\u2019\u00a0\u202f"
+_FORM = (
+    "^[-+{minus}]?(?:[1-9][0-9]{{0,2}}(?:[{group}{gaps}][0-9]{{3}})+(?:[{mark}][0-9]+)?"
+    "|(?:[0-9]*[{mark}])?[0-9]+(?:[eE][+-]?[0-9]+)?)$"
+)
+WITH_POINT = _FORM.format(minus=MINUS_SIGN, gaps=_GAPS, group=COMMA, mark=POINT)
+WITH_COMMA = _FORM.format(minus=MINUS_SIGN, gaps=_GAPS, group=POINT, mark=COMMA)
+_WITH_POINT, _WITH_COMMA = re.compile(WITH_POINT), re.compile(WITH_COMMA)
+_DIGITS_AND_MARKS = re.compile(r"\d+([.,]\d+){2,}")
+_ADDRESS = re.compile(r"((1?\d?\d|2[0-4]\d|25[0-5])(\.|$)){4}")
+_FEWEST_TO_TELL = 5
 
 
-@dataclass(frozen=True)
-class Numerals:
-    decimal: str = "."
-    """The decimal mark, or "" where the start of the file does not show it."""
-    gaps: bool = False
-    """Whether spaces or apostrophes group thousands."""
+def decimal_mark(cells: Sequence[str], separator: str, trained: str = UNSHOWN) -> str:
+    """The mark that a column's first cells show; failing that, the trained or the usual one."""
+    filled = [cell for cell in cells if read_name(cell)]
+    points = {cell for cell in filled if _WITH_POINT.match(cell)}
+    commas = {cell for cell in filled if _WITH_COMMA.match(cell) and not _ADDRESS.fullmatch(cell)}
+    numbers = points | commas
+    lookalikes = sum(bool(_DIGITS_AND_MARKS.fullmatch(c)) for c in filled if c not in numbers)
+    if filled and (not numbers or 10 * lookalikes > len(filled)):
+        return NO_NUMBERS
+    if bool(points - commas) != bool(commas - points):
+        return POINT if points - commas else COMMA
+    if trained in (POINT, COMMA):
+        return trained
+    if separator == ",":
+        return POINT
+    # What is left is like 1,234 or 1.234. Among numbers such as 987, those are thousands. If all
+    # are alike, the two readings differ only in their unit.
+    for mark, other in (COMMA, POINT), (POINT, COMMA):
+        marked = {cell for cell in numbers if mark in cell}
+        if points == commas and len(marked) >= _FEWEST_TO_TELL:
+            grouped = len(numbers - marked) >= _FEWEST_TO_TELL
+            return other if grouped and (mark == COMMA or separator == ";") else mark
+    return UNSHOWN
 
-    @property
-    def comma_notice(self) -> str:
-        point = "" if self.decimal else ", and 1.234 a decimal point"
-        return f"Numbers such as 1,5 are read as having a decimal comma{point}."
 
-    @classmethod
-    def shown_by(cls, cells: Iterable[str], separator: str) -> "Numerals":
-        comma = point = gaps = False
-        for cell in {cell.translate(_ALL_ONES) for cell in cells}:
-            if re.fullmatch(f"{COMMA_EITHER}|{POINT_EITHER}", cell):
-                continue
-            if re.fullmatch(GAP_GROUPED, cell):
-                gaps, cell = True, re.sub(GAP, "", cell)
-            comma |= bool(re.fullmatch(f"{COMMA_DECIMAL}|{POINT_GROUPED}", cell))
-            point |= bool(re.fullmatch(f"{_POINT_DECIMAL}|{COMMA_GROUPED}", cell))
-        if comma != point:
-            return cls("," if comma else ".", gaps)
-        return cls("." if separator == "," else "", gaps)
+def read_numbers(
+    frame: pl.DataFrame, names: Sequence[str], marks: Sequence[str]
+) -> tuple[Numbers, dict[str, str]]:
+    """The numbers in a frame of texts, and a notice for each way in which some were respelled."""
+    columns = [column for column, mark in enumerate(marks) if mark != NO_NUMBERS]
+    if not columns:
+        return Numbers([], np.empty((len(frame), 0)), []), {}
+    cells = frame[:, columns]
+    commas = [name for name, c in zip(cells.columns, columns, strict=True) if marks[c] == COMMA]
+    # A point groups thousands there, and such a cell must not pass for a plain number.
+    swapped = pl.col(commas).str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    cast = cells.lazy().with_columns(swapped).cast(pl.Float64, strict=False).collect()
+    values = cast.to_numpy(writable=True)
+    doubts, notices = [], dict[str, str]()
+    for at, (before, after) in enumerate(zip(cells, cast, strict=True)):
+        name, mark = quoted(names[columns[at]]), marks[columns[at]]
+        if mark == COMMA and len(frame):
+            notices.setdefault(COMMA, f"Numbers with a decimal comma are read as in column {name}.")
+        if after.null_count() == before.null_count():
+            continue
+        rows = (before.is_not_null() & after.is_null()).arg_true().to_numpy()
+        found = _respelled(before.gather(rows), mark)
+        values[rows, at] = found["number"].to_numpy()
+        for text, number in found.filter("marked").head(1).select("text", "number").rows():
+            notice = (
+                f"In column {name}, {quoted(text)} is read as the decimal number {number:.15g}."
+            )
+            notices.setdefault("read as " + mark, notice)
+        for row in rows[found["doubtful"].to_numpy()].tolist():
+            cause = (
+                f"column {name} holds {quoted(before[row])}, whose comma may mark decimals or "
+                "thousands, and the column's first rows do not show which; write numbers with a "
+                "decimal point and no grouping"
+            )
+            doubts.append((row, columns[at], cause))
+    numbers = as_numbers(frame, columns, values)
+    numbers.doubts = doubts
+    return numbers, notices
+
+
+def _respelled(cells: pl.Series, mark: str) -> pl.DataFrame:
+    text = pl.col("text")
+    has_comma = text.str.contains(",", literal=True)
+    with_point = text.str.contains(WITH_POINT) & (mark != COMMA)
+    with_comma = text.str.contains(WITH_COMMA) & (has_comma if mark == UNSHOWN else mark == COMMA)
+    plain = (
+        pl.when(with_point & ~with_comma)
+        .then(text.str.replace_all(f"[,{_GAPS}]", ""))
+        .when(with_comma & ~with_point)
+        .then(text.str.replace_all(f"[.{_GAPS}]", "").str.replace(",", ".", literal=True))
+    )
+    number = plain.str.replace(MINUS_SIGN, "-", literal=True).cast(pl.Float64, strict=False)
+    marked = number.is_not_null() & text.str.contains(f"[{'.' if mark == COMMA else ','}{_GAPS}]")
+    texts = cells.str.strip_chars(SPACES).alias("text").to_frame()
+    return texts.with_columns(number=number, marked=marked, doubtful=with_point & with_comma)

@@ -2,22 +2,18 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from streamlearn.formats.chunks import NOT_TEXT, Chunk, JsonLines, Table
 from streamlearn.jit import Ints
 from streamlearn.records.batch import NO_PARTITION, Reject, position
 
 
-def rejects_of(chunk: Chunk, faults: dict[int, str], good_rows: Ints) -> list[Reject]:
-    """A chunk's own rejects and its rows with faults, in order, placed among the good rows."""
-    rejects = [reject_at(chunk, row, cause) for row, cause in sorted(faults.items())]
+def rejects_of(chunk: Chunk, faults: dict[int, str], good: Ints, rows: range) -> list[Reject]:
+    """The rejects among some rows of a chunk, in order, each placed among the `good` rows."""
+    rejects = [reject_at(chunk, row, faults[row]) for row in sorted(faults) if row in rows]
     if isinstance(chunk, Table):
-        rejects = sorted([*rejects, *chunk.rejects], key=lambda reject: reject.position["record"])
-    if not faults:
-        return rejects
-    places = np.searchsorted(good_rows, [reject.row for reject in rejects]).tolist()
-    return [replace(reject, row=row) for reject, row in zip(rejects, places, strict=True)]
+        rejects += [reject for reject in chunk.rejects if reject.row in rows]
+        rejects.sort(key=lambda reject: reject.position["record"])
+    return [replace(reject, row=int(good.searchsorted(reject.row))) for reject in rejects]
 
 
 def reject_at(chunk: Chunk, row: int, cause: str) -> Reject:

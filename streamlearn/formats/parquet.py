@@ -1,5 +1,6 @@
 """Parquet files as chunks, a bounded slice at a time."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,6 +11,7 @@ import polars.selectors as cs
 
 from streamlearn.errors import StreamlearnError
 from streamlearn.formats.chunks import JsonLines, Table
+from streamlearn.formats.tables import as_numbers
 from streamlearn.records.batch import NO_PARTITION
 
 _FIRST_ROWS = 1000
@@ -24,7 +26,9 @@ def read_parquet(
     try:
         scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         total = scan.select(pl.len()).collect().item()
+        categories = _categories(path, scan)
         scan = scan.with_columns(
+            cs.float().cast(pl.Float64).fill_nan(None),
             (cs.temporal() - cs.duration() | cs.categorical() | cs.enum()).cast(pl.String),
             cs.duration().dt.total_microseconds() / 1e6,
             (cs.decimal() | cs.by_dtype(pl.Null)).cast(pl.String),
@@ -39,6 +43,7 @@ def read_parquet(
             rows = _SLICE_BYTES // row_bytes + 1
             for part in frame.iter_slices(min(most_rows, _CHUNK_BYTES // row_bytes + 1)):
                 chunk = _chunk(part, records)
+                chunk.categories = categories
                 records += len(part)
                 yield chunk, records, records / total
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -46,6 +51,17 @@ def read_parquet(
         raise StreamlearnError(
             f"Cannot read {path} as Parquet ({cause}); export it again"
         ) from error
+
+
+def _categories(path: str, scan: pl.LazyFrame) -> list[str]:
+    """The columns of a categorical type. For one of numbers, only pandas' own note says so."""
+    names = scan.select(cs.categorical() | cs.enum()).collect_schema().names()
+    try:
+        columns = json.loads(pl.read_parquet_metadata(path)["pandas"])["columns"]
+        names += [column["name"] for column in columns if column["pandas_type"] == "categorical"]
+    except (KeyError, TypeError, ValueError):
+        pass
+    return [name for name in scan.collect_schema() if name in names]
 
 
 def _finite(numbers: pl.Expr) -> pl.Expr:
@@ -86,9 +102,14 @@ def _chunk(frame: pl.DataFrame, records: int) -> Table | JsonLines:
     if any(kind.is_nested() for kind in frame.dtypes):
         lines = frame.write_ndjson().encode().splitlines()
         return JsonLines(NO_PARTITION, range(first, stop), lines)
+    columns = [column for column, kind in enumerate(frame.dtypes) if kind != pl.String]
+    values = np.empty((len(frame), 0))
+    if columns:
+        values = frame[:, columns].cast(pl.Float64).to_numpy(writable=True)
     return Table(
         frame.columns,
-        lambda: frame.rename({name: str(column) for column, name in enumerate(frame.columns)}),
+        frame,
+        as_numbers(frame, columns, values),
         np.arange(first, stop),
         lambda row: (frame[row].write_ndjson().encode().rstrip(), None),
     )

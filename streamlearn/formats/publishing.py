@@ -1,40 +1,57 @@
 """Records as JSON messages that decode to just what their file does."""
 
-import codecs
+import logging
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from streamlearn.errors import BadRecord
-from streamlearn.formats.chunks import JSON_FRACTION, JSON_INTEGER, SPACES, Chunk, Table
+from streamlearn.errors import BadRecord, listed
+from streamlearn.formats.chunks import SPACES, Chunk, FileChunk, Table
+from streamlearn.formats.json_text import load, object_text
 from streamlearn.formats.origins import rejects_of
-from streamlearn.formats.parsing.json_text import load
 from streamlearn.records.batch import Reject
+from streamlearn.records.values import JSON_NUMBER, MINUS_SIGN
+
+log = logging.getLogger(__name__)
 
 
 def as_json(chunk: Chunk) -> tuple[list[bytes], list[Reject]]:
     """One JSON object for each record, and the records that cannot be written as one."""
+    count = len(chunk.offsets)
+    if isinstance(chunk, FileChunk) and chunk.categories and count and chunk.offsets[0] == 1:
+        names = listed(chunk.categories)
+        log.info("JSON cannot mark %s as categories; give --category to consume.", names)
+    faults = {}
     if isinstance(chunk, Table):
-        return _table_messages(chunk), list(chunk.rejects)
-    messages, faults = [], {}
-    for row, message in enumerate(chunk.values):
-        try:
-            load(message)
-        except BadRecord as fault:
-            faults[row] = str(fault)
-        else:
-            messages.append((message or b"").removeprefix(codecs.BOM_UTF8).strip())
-    good = np.delete(np.arange(len(chunk.values)), list(faults))
-    return messages, rejects_of(chunk, faults, good)
+        faults = {row: cause for row, _, cause in reversed(chunk.numbers.doubts)}
+        texts = _table_messages(chunk) if count else []
+        messages = [text for row, text in enumerate(texts) if row not in faults]
+    else:
+        messages = []
+        for row, message in enumerate(chunk.values):
+            try:
+                load(message)
+                messages.append(object_text(message or b"").strip())
+            except BadRecord as fault:
+                faults[row] = str(fault)
+    good = np.delete(np.arange(count), list(faults))
+    return messages, rejects_of(chunk, faults, good, range(count + 1))
 
 
 def _table_messages(table: Table) -> list[bytes]:
-    if not len(table.offsets):
-        return []
+    columns = table.frame.get_columns()
+    for column, values in zip(table.numbers.columns, table.numbers.values.T, strict=True):
+        if (cells := columns[column]).dtype == pl.String:  # those such as 1,5 are written plainly
+            numbers = pl.Series(values, nan_to_null=True)
+            bare = cells.str.strip_chars(SPACES).str.replace(MINUS_SIGN, "-", literal=True)
+            written = bare.cast(pl.Float64, strict=False)
+            if len(rows := (numbers.is_not_null() & numbers.ne_missing(written)).arg_true()):
+                plain = numbers.gather(rows).cast(pl.String).str.strip_suffix(".0")
+                columns[column] = cells.clone().scatter(rows, plain)
     members = [
-        pl.concat_str(pl.lit(_json(name) + ":"), pl.lit(_json_values(cells)))
-        for name, cells in zip(table.names, table.frame(), strict=True)
+        pl.concat_str(pl.lit(msgspec.json.encode(name).decode() + ":"), pl.lit(_json_values(cells)))
+        for name, cells in zip(table.names, columns, strict=True)
     ]
     inside = pl.concat_str(members, separator=",", ignore_nulls=True)
     objects = pl.concat_str(pl.lit("{"), inside, pl.lit("}"))
@@ -44,18 +61,13 @@ def _table_messages(table: Table) -> list[bytes]:
 def _json_values(cells: pl.Series) -> pl.Series:
     """Each cell as JSON text; null where it is empty."""
     if cells.dtype.is_float():
-        spelled = cells.cast(pl.Float64).fill_nan(None).cast(pl.String)
-        return spelled.replace({"inf": '"inf"', "-inf": '"-inf"'})
+        return cells.cast(pl.String).replace({"inf": '"inf"', "-inf": '"-inf"'})
     if cells.dtype != pl.String:
         return cells.cast(pl.String)
     cells = cells.str.strip_chars(SPACES)
-    rows = (~cells.str.contains(f"^(?:{JSON_INTEGER}|{JSON_FRACTION})$")).arg_true()
+    rows = (~cells.str.contains(f"^(?:{JSON_NUMBER})$")).arg_true()
     if not len(rows):
         return cells
     texts = cells.gather(rows)
     encoded = texts.alias("_").to_frame().select(pl.struct("_").struct.json_encode()).to_series()
     return cells.scatter(rows, encoded.str.slice(len('{"_":')).str.head(-1).replace('""', None))
-
-
-def _json(name: str) -> str:
-    return msgspec.json.encode(name).decode()

@@ -9,20 +9,24 @@ from itertools import filterfalse, islice
 
 import msgspec
 
+from streamlearn.checkpoint.fields import SavedDialect, TextPosition
 from streamlearn.errors import StreamlearnError
 from streamlearn.formats.chunks import JsonLines, Table
-from streamlearn.formats.delimited import DelimitedReader
-from streamlearn.formats.dialect import SAMPLE_BYTES, SAMPLE_ROWS, Dialect, find_layout
+from streamlearn.formats.dialect import Dialect
 from streamlearn.formats.lines import Lines
 from streamlearn.records.batch import NO_PARTITION
 from streamlearn.records.options import Reading
-from streamlearn.stream import Json
 
 QUIET_SECONDS = 0.25
+MAX_BLANK_LINES = 2_000_000  # a spreadsheet's empty rows come to a million
+_SAMPLE_BYTES = 1 << 20
+_SAMPLE_LINES = 400
 _CHUNK_BYTES = 2 << 20
+_JSON_CHUNK_BYTES = 1 << 19  # its values become Python objects, which should fit the CPU's cache
 _MOST_CELLS = 500_000
 _FEW_LINES = 1000
 _GLIMPSE = 1 << 14
+_OBJECT = re.compile(rb'\s*(\{\s*["}]|"\{\s*\\")')
 
 
 class TextFile:
@@ -31,86 +35,97 @@ class TextFile:
     ) -> None:
         self._trained = trained
         self._input, self._name, self._reading, self._most_rows = lines, name, reading, most_rows
-        self._records = self._lines = 0
+        self._records = self._lines = self._blank_lines = 0
         self._dialect: Dialect | None = None
         self._notices: list[str] = []
+        self._in_quotes = False
 
-    def resume(self, saved: Json) -> bool:
+    def resume(self, saved: TextPosition) -> bool:
         """Skip what was read before, and tell if it is still the same."""
-        self._input.skip_to(saved["bytes"])
-        self._records, self._lines = saved["records"], saved["lines"]
-        self._dialect = msgspec.convert(saved["dialect"], Dialect | None)
-        return (self._input.consumed, self._input.digest) == (saved["bytes"], saved["digest"])
+        lines = self._input
+        lines.skip_to(saved.bytes)
+        self._records, self._lines, self._in_quotes = saved.records, saved.lines, saved.in_quotes
+        self._dialect = msgspec.convert(saved.dialect, Dialect | None, from_attributes=True)
+        if saved.in_quotes and self._next_lines(1) + lines.held:
+            return False
+        return (lines.consumed, lines.digest) == (saved.bytes, saved.digest)
 
-    def chunks(self) -> Iterator[tuple[Table | JsonLines, Json]]:
-        if not self._input.consumed:
+    def chunks(self) -> Iterator[tuple[Table | JsonLines, TextPosition]]:
+        lines = self._input
+        if not lines.consumed:
             self._recognize()
-        dialect = msgspec.to_builtins(self._dialect)
+        dialect = msgspec.convert(self._dialect, SavedDialect | None, from_attributes=True)
         for chunk in self._json_lines() if self._dialect is None else self._tables(self._dialect):
-            yield (
-                chunk,
-                {
-                    "records": self._records,
-                    "lines": self._lines,
-                    "bytes": self._input.consumed,
-                    "digest": self._input.digest,
-                    "dialect": dialect,
-                },
-            )
+            counts = self._records, self._lines, lines.consumed
+            yield chunk, TextPosition(*counts, lines.digest, dialect, self._in_quotes)
 
     def _recognize(self) -> None:
         """Find the format, from a full sample unless a pipe is slow to give one."""
         lines, deadline = self._input, None
         while True:
-            lines.extend(SAMPLE_BYTES)
+            lines.extend(_SAMPLE_BYTES)
             deadline = deadline or time.monotonic() + QUIET_SECONDS
-            full = lines.ended or len(lines.held) >= 2 * SAMPLE_BYTES
-            full = full or lines.held.count(b"\n", 0, SAMPLE_BYTES) > 2 * SAMPLE_ROWS
+            full = lines.ended or len(lines.held) >= 2 * _SAMPLE_BYTES
+            full = full or lines.held.count(b"\n", 0, _SAMPLE_BYTES) > _SAMPLE_LINES
             if self._is_json(lines.held):
                 return
             patience = deadline - time.monotonic()
             if not full and patience > 0 and lines.ready(patience):
                 continue
-            layout = find_layout(lines.held, self._reading.label, self._name, self._trained)
+            from streamlearn.formats.layout import find_layout  # and with it polars, slow to import
+
+            sample = lines.finished if lines.finished.count(b"\n", 0, _GLIMPSE) > 20 else lines.held
+            layout = None
+            if sample.strip():
+                layout = find_layout(sample, self._reading.label, self._name, self._trained)
             if layout and (full or layout.certain):
                 self._dialect, self._notices = layout.dialect, layout.notices
-                self._consume(layout.start)
+                above = sum(map(len, islice(io.BytesIO(sample), layout.start)))
+                self._consume(above, layout.start, 0)
                 return
             if layout is None:
-                self._consume(len(lines.held))
-                if lines.ended:
+                self._consume(len(sample), sample.count(b"\n"), 0)
+                if lines.ended and not lines.held:
                     return
 
     def _is_json(self, text: bytes) -> bool:
-        head = text[:SAMPLE_BYTES].removeprefix(codecs.BOM_UTF8).lstrip()
+        head = text[:_SAMPLE_BYTES].removeprefix(codecs.BOM_UTF8).lstrip()
         if re.match(rb'\{\s*\n\s*"', head):
             raise StreamlearnError(
                 f"{self._name} is JSON, but neither an array nor one object a line; "
                 "convert it with jq -c '.'"
             )
-        starts = [line.lstrip()[:1] for line in head.split(b"\n", 20)[:20] if line.strip()]
+        lines = [line.lstrip() for line in head.split(b"\n", 20)[:20] if line.strip()]
         named = self._name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
-        objects = len(re.findall(rb'(?m)^\s*\{\s*["}]', head[: 1 << 16]))
-        return bool(starts) and (named or (objects > 0 and 2 * starts.count(b"{") >= len(starts)))
+        braces = sum(line.startswith((b"{", b'"{')) for line in lines)
+        objects = any(map(_OBJECT.match, lines))
+        return bool(lines) and (named or (objects and 2 * braces >= len(lines)))
 
-    def _consume(self, size: int, lines: int | None = None) -> None:
-        self._lines += self._input.held.count(b"\n", 0, size) if lines is None else lines
+    def _consume(self, size: int, lines: int, records: int) -> None:
         self._input.consume(size)
+        self._lines += lines
+        self._records += records
+        self._blank_lines = 0 if records else self._blank_lines + lines
+        if self._blank_lines > MAX_BLANK_LINES:
+            raise StreamlearnError(
+                f"{self._name} has more than {MAX_BLANK_LINES:,} blank lines in a row, up to line "
+                f"{self._lines:,}; remove them"
+            )
 
-    def _next_lines(self, most: int) -> bytes:
-        """Up to about `most` lines, reading on if none are held; empty only at the end."""
+    def _next_lines(self, most: int, most_bytes: int | None = None) -> bytes:
+        """Up to about `most` finished lines, reading on if none are held; empty only at the end."""
         lines = self._input
         while not lines.held and not lines.ended:
             lines.extend(_CHUNK_BYTES)
-        held = lines.held
-        if most > _FEW_LINES:  # counting them all would cost a fifth of the parsing
-            glimpsed = held.count(b"\n", 0, _GLIMPSE) + 1
-            stop = held.find(b"\n", most * _GLIMPSE // glimpsed)
-            return held if stop < 0 else held[: stop + 1]
-        return b"".join(islice(io.BytesIO(held), most))
+        held = lines.finished
+        if most <= _FEW_LINES:
+            return b"".join(islice(io.BytesIO(held), most))
+        size = most * _GLIMPSE // (held.count(b"\n", 0, _GLIMPSE) + 1)  # counting all is slow
+        return held[: held.find(b"\n", min(size, most_bytes or size)) + 1 or None]
 
     def _json_lines(self) -> Iterator[JsonLines]:
-        while text := self._next_lines(self._most_rows):
+        while (text := self._next_lines(self._most_rows, _JSON_CHUNK_BYTES)) or self._input.held:
+            unfinished, text = not text, text or self._input.held
             lines = io.BytesIO(text).readlines()
             values = list(filterfalse(bytes.isspace, lines))
             first = self._lines + 1
@@ -118,25 +133,35 @@ class TextFile:
             if len(values) < len(lines):
                 numbers = [n for n, line in enumerate(lines, first) if not line.isspace()]
             offsets = range(self._records + 1, self._records + len(values) + 1)
-            self._records += len(values)
-            self._consume(len(text), len(lines))
-            yield JsonLines(NO_PARTITION, offsets, values, lines=numbers)
+            self._consume(len(text), len(lines), len(values))
+            yield JsonLines(NO_PARTITION, offsets, values, lines=numbers, unfinished=unfinished)
 
     def _tables(self, dialect: Dialect) -> Iterator[Table]:
-        reader, lines = DelimitedReader(dialect, self._reading, self._notices), self._input
-        yield reader.header()
+        from streamlearn.formats.delimited import DelimitedReader
+
+        reader, lines = DelimitedReader(dialect), self._input
+
+        def read(text: bytes, *, final: bool = False) -> tuple[Table, int]:
+            table, size, taken = reader.read(text, self._records, self._lines, final=final)
+            self._consume(size, taken, len(table.offsets) + len(table.rejects))
+            table.unfinished = final
+            return table, size
+
+        header = read(b"")[0]  # so that wrong options are refused before any row arrives
+        header.notices = self._notices
+        yield header
         most = usual = min(self._most_rows, _MOST_CELLS // len(dialect.names) + 1)
         while text := self._next_lines(most):
-            whole = len(text) == len(lines.held)
-            table, size, taken = reader.read(
-                text, self._records, self._lines, final=whole and lines.ended
-            )
+            table, size = read(text)
             if size:
                 most = usual
-                self._records += len(table.offsets) + len(table.rejects)
-                self._consume(size, taken)
                 yield table
-            elif whole:  # a quoted cell goes on past these lines
-                lines.extend(_CHUNK_BYTES)
-            else:
+            elif len(text) < len(lines.finished):  # a quoted cell goes on past these lines
                 most *= 2
+            elif lines.ended:
+                self._in_quotes = True
+                break
+            else:
+                lines.extend(_CHUNK_BYTES)
+        if lines.held:
+            yield read(lines.held, final=True)[0]

@@ -60,7 +60,7 @@ def _ever_leaner(state: Json, learner: Json) -> Iterator[None]:
     """Gives up, step by step, what has no bound that a model's size would imply."""
     yield
     decoder = state["decoder"]
-    decoder["survey"] = {"reported": True}
+    decoder["survey"] |= {"reported": True, "profiles": {}, "told": {}}
     for tally in decoder["tallies"].values():
         if tally["values"] < FIRST_JUDGED_AT:
             tally["values"] = 0

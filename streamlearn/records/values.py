@@ -1,7 +1,7 @@
 """What a value means: a number, a category, several tags, or nothing."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -12,25 +12,94 @@ from streamlearn.errors import BadRecord, quoted
 
 MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
 MAX_NESTING = 32
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "-nan", "+nan", "null"})
+MAX_PARENT_CHARACTERS = 500  # the name of a list or object is repeated for each value in it
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "-nan", "+nan", "null", "\\n"})
 MINUS_SIGN = "\u2212"
 BOOLEANS = {"false": 0.0, "true": 1.0}
 
 Value = float | str | tuple[str, ...]
 """A number, a category, or tags."""
 
+# The texts that JSON can hold as numbers with nothing lost. Others, such as 007, may be codes.
+JSON_NUMBER = (
+    r"0|-?[1-9][0-9]{0,14}|-?(?:0|[1-9][0-9]{0,14})\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?"
+    r"|-?[1-9][eE]-[0-9]{1,2}"
+)
+
+_JSON_NUMBER = re.compile(JSON_NUMBER)
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
+_HEXADECIMAL = re.compile(r"\d\d+e\d+|\de\d{4,}")
+_SPARK_VECTOR = frozenset({"type", "size", "indices", "values"})
+_MOST_ZEROS = 256
 
 
-def read_text(text: str) -> float | str | None:
-    """The number that a text spells, None if it marks a gap, or else the text without padding."""
+class Numeral(str):
+    """A number in JSON, as it was written: 1.10 and 1.1 are one quantity, but two names."""
+
+    __slots__ = ()
+
+
+_SCALARS = frozenset({float, int, bool, str, Numeral})
+
+
+def folded(text: str) -> str:
+    return text.strip().casefold()
+
+
+def gap_marks(given: Collection[str]) -> frozenset[str]:
+    """The texts that mark a gap: the empty one and those given, or else the usual ones."""
+    return frozenset({"", *map(folded, given)}) if given else MISSING
+
+
+def read_name(text: str, missing: Collection[str] = MISSING) -> str | None:
+    """The text without padding, or None if it marks a gap."""
     text = text.strip()
-    folded = text.lower().replace(MINUS_SIGN, "-")
-    if folded in MISSING:
+    return None if text.casefold().replace(MINUS_SIGN, "-") in missing else text
+
+
+def read_text(text: str, missing: Collection[str] = MISSING) -> float | str | None:
+    """The number that a text spells, or else what `read_name` gives."""
+    if (name := read_name(text, missing)) is None:
         return None
-    if _NUMBER.fullmatch(folded):
-        return float(folded)
-    return BOOLEANS.get(folded, text)
+    lowered = name.lower().replace(MINUS_SIGN, "-")
+    if not _NUMBER.fullmatch(lowered):
+        return BOOLEANS.get(lowered, name)
+    number = float(lowered)
+    # No program writes a huge number as 76E876, but many write such ids.
+    return name if number > MAX_MAGNITUDE and _HEXADECIMAL.fullmatch(lowered) else number
+
+
+def read_id(text: str) -> int | float | str | None:
+    """A number only if it prints back the same, so that no two texts give one id."""
+    text = text.strip()
+    if not _JSON_NUMBER.fullmatch(text):
+        return text or None
+    number = int(text) if text.lstrip("-").isdigit() else float(text)
+    return number if repr(number) == text else text
+
+
+def read_value(field: Hashable, value: Any, missing: Collection[str] = MISSING) -> Value | None:
+    """What one of a record's `leaves` means, or None if it is missing. Raises `BadRecord`."""
+    meant = read_text(value, missing) if isinstance(value, str) else value
+    if meant is None or isinstance(meant, str):
+        return meant
+    if isinstance(meant, tuple):
+        tags = {str(item).strip() for item in meant if item is not None} - {""}
+        return tuple(sorted(tags)) or None
+    if isinstance(meant, float | int | Real | np.bool_ | Decimal):
+        try:
+            number = float(meant)
+        except (OverflowError, ValueError):  # a huge integer, or a signalling NaN
+            raise unusable_number(field, value) from None
+        if abs(number) > MAX_MAGNITUDE:
+            raise unusable_number(field, number)
+        return number if number == number else None
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' marks for a gap
+        return None
+    raise BadRecord(
+        f"field {quoted(field)} holds {quoted(value)}, a {type(value).__name__}; "
+        "give a number, a string, a list or a dict, or drop the field"
+    )
 
 
 def unusable_number(field: Hashable, value: object) -> BadRecord:
@@ -41,56 +110,79 @@ def unusable_number(field: Hashable, value: object) -> BadRecord:
 
 
 def flatten(record: Mapping[Any, Any]) -> dict[Hashable, Value]:
-    """A record's values by field, without the missing ones.
+    """A record's values by field, without the missing ones. Raises `BadRecord`."""
+    return {
+        field: value
+        for field, leaf in leaves(record).items()
+        if (value := read_value(field, leaf)) is not None
+    }
 
-    Nested fields get dotted names, as do the items of a list, unless all are text: those are tags.
+
+def leaves(record: Mapping[Any, Any], whole: Collection[Hashable] = ()) -> dict[Any, Any]:
+    """A record without nesting or None, its values still unread. Raises `BadRecord`.
+
+    Nested fields get dotted names, as do the items of a list, unless all are text: those are tags,
+    and come as a tuple. The fields named in `whole` are given as they are, nested or not.
     """
-    flat: dict[Hashable, Value] = {}
+    flat: dict[Hashable, Any] = {}
     for field, value in record.items():
-        _add(flat, field, value, 1)
+        _add(flat, field, value, whole, 1)
     return flat
 
 
-def _add(flat: dict[Hashable, Value], field: Hashable, value: Any, depth: int) -> None:
-    if isinstance(value, str):
-        value = read_text(value)
-    elif isinstance(value, np.ndarray) and not value.ndim:
-        value = value[()]
-    if value is None:
-        return
-    if isinstance(value, str):
-        _put(flat, field, value)
-    elif isinstance(value, float | int | Real | np.bool_ | Decimal):
-        if value != value:
-            return
-        if abs(value if isinstance(value, int) else float(value)) > MAX_MAGNITUDE:
-            raise unusable_number(field, value)
-        _put(flat, field, float(value))
-    elif depth >= MAX_NESTING:
+def _add(
+    flat: dict[Hashable, Any], field: Hashable, value: Any, whole: Collection[Hashable], depth: int
+) -> None:
+    if type(value) not in _SCALARS and field not in whole:
+        if isinstance(value, np.ndarray) and (hasattr(value, "mask") or not value.ndim):
+            value = value.tolist()  # with None for what is masked
+        if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
+            _check_parent(field, depth)
+            if (members := _members(value)) is not None:
+                for name, member in members:
+                    _add(flat, f"{field}.{name}", member, whole, depth + 1)
+                return
+            value = tuple(value)
+    if value is not None:
+        if field in flat:
+            raise BadRecord(f"field {quoted(field)} is given twice, once by nesting; rename one")
+        flat[field] = value
+
+
+def _check_parent(field: Hashable, depth: int) -> None:
+    if depth >= MAX_NESTING:
         raise BadRecord(f"field {quoted(field)} is nested more than {MAX_NESTING} deep; flatten it")
-    elif isinstance(value, Mapping):
-        for name, item in value.items():
-            _add(flat, f"{field}.{name}", item, depth + 1)
-    elif isinstance(value, list | tuple | set | frozenset | np.ndarray):
-        _add_items(flat, field, value, depth)
-    elif type(value).__name__ not in ("NAType", "NaTType"):  # pandas' marks for a gap
+    if isinstance(field, str) and len(field) > MAX_PARENT_CHARACTERS:
         raise BadRecord(
-            f"field {quoted(field)} holds {quoted(value)}, a {type(value).__name__}; "
-            "give a number, a string, a list or a dict, or drop the field"
+            f"field {quoted(field)} holds a list or object under a name of more than "
+            f"{MAX_PARENT_CHARACTERS} characters; shorten the name"
         )
 
 
-def _add_items(flat: dict[Hashable, Value], field: Hashable, items: Any, depth: int) -> None:
-    unordered = isinstance(items, set | frozenset)
-    if unordered or all(item is None or isinstance(item, str) for item in items):
-        if tags := {str(item).strip() for item in items if item is not None} - {""}:
-            _put(flat, field, tuple(sorted(tags)))
-    else:
-        for index, item in enumerate(items):
-            _add(flat, f"{field}.{index}", item, depth + 1)
+def _members(value: Any) -> Any:
+    """The names and values within a dict or list; None for tags."""
+    if isinstance(value, Mapping):
+        is_vector = "values" in value and "type" in value and value.keys() <= _SPARK_VECTOR
+        return (is_vector and _vector(value)) or value.items()
+    if isinstance(value, set | frozenset) or all(map(_is_tag, value)):
+        return None
+    return enumerate(value)
 
 
-def _put(flat: dict[Hashable, Value], field: Hashable, value: Value) -> None:
-    if field in flat:
-        raise BadRecord(f"field {quoted(field)} is given twice, once by nesting; rename one")
-    flat[field] = value
+def _is_tag(item: object) -> bool:
+    return item is None or (isinstance(item, str) and type(item) is not Numeral)
+
+
+def _vector(vector: Mapping[str, Any]) -> list[tuple[int, Any]] | None:
+    """The items of a vector as Spark stores it, sparse (type 0) or dense (type 1)."""
+    kind, size, indices, values = map(vector.get, ("type", "size", "indices", "values"))
+    if not isinstance(values, list) or type(kind) is not int:
+        return None
+    if kind == 1 and indices is None:
+        return list(enumerate(values))
+    if kind != 0 or type(size) is not int or not isinstance(indices, list):
+        return None
+    if len(indices) != len(values) or not all(type(index) is int for index in indices):
+        return None
+    zeros = dict.fromkeys(range(size if size <= _MOST_ZEROS else 0), 0.0)
+    return list((zeros | dict(zip(indices, values, strict=True))).items())

@@ -56,7 +56,8 @@ class Recipe:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         flat: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()}
-        return cls(Reading(**{name: flat.pop(name) for name in vars(Reading())}), **flat)
+        reading = {name: flat.pop(name) for name in vars(Reading()) if name in flat}
+        return cls(Reading(**reading), **flat)
 
     def conflicts(self, saved: "Recipe") -> str:
         """How the saved options differ from these, in words; empty if they don't."""

@@ -19,6 +19,7 @@ ALL = sorted(folder.name for folder in (HERE / "saved").iterdir())
 REPLAYS = [name for name in ALL if name not in ("daemon", "group")]
 FIRST = 300
 WORDING = ("message", "note")
+INTERNAL = (".position.dialect", ".position.parquet")
 COUNTS = ("records", "labels", "unlabelled", "rejected", "late_labels")
 WEIGHTS = ("weights", "intercept", "votes", "positive")
 DIGEST_START, BODY_START = 27, 59
@@ -41,6 +42,8 @@ def assert_same(found, released, fields=None, path=""):
         if any(f".{name}." in f"{path}." for name in (*WEIGHTS, "labels")):
             assert found.keys() == released.keys(), path
         for key in released:
+            if f"{path}.{key}" in INTERNAL:
+                continue
             if (fields is None or key in fields) and (path or key not in WORDING):
                 assert_same(found[key], released[key], path=f"{path}.{key}")
     elif isinstance(released, list):

@@ -4,7 +4,7 @@ import pytest
 
 from streamlearn.formats.files import FileSource
 from streamlearn.formats.publishing import as_json
-from tests.reading.support import decode, drain, messages, read
+from tests.formats.support import decode, drain, messages, read
 
 
 def published(path):

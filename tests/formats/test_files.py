@@ -14,7 +14,7 @@ from streamlearn.formats.chunks import MAX_RECORD_BYTES
 from streamlearn.formats.files import FileSource
 from streamlearn.formats.json_array import unwrapped
 from streamlearn.records.options import Reading
-from tests.reading.support import decode, drain, read
+from tests.formats.support import decode, drain, read
 
 PLAIN = "size,town,label\n1.5,Köln,yes\n-2,Oslo,no\n,Lima,yes\n"
 FEATURES = [{"size": 1.5, "town=Köln": 1}, {"size": -2, "town=Oslo": 1}, {"town=Lima": 1}]
@@ -85,7 +85,7 @@ def test_another_encoding_is_named_as_the_cause(file):
         ("1,a;b,yes\n2,c;d,no\n", {"1": 1, "2=a;b": 1}),
         ("1,5;2,5;a\n3,5;4,5;b\n", {"1": 1.5, "2": 2.5}),
         ("red,,yes\nblue,,no\nred,x,no\n", {"1=red": 1}),
-        (",a,sold\n0,2,1\n", {"1": 0, "a": 2}),
+        (",a,sold\n0,2,1\n", {"a": 2}),
         ("a,a,sold\n0,2,1\n", {"a": 0, "a_2": 2}),
     ],
 )

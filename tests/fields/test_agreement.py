@@ -1,4 +1,4 @@
-"""The quick paths against `flatten`, and every door against the others."""
+"""Every format against `flatten`, and every way in against the others."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from streamlearn.formats.files import FileSource
 from streamlearn.formats.publishing import as_json
 from streamlearn.records.keys import category_key, number_key
 from streamlearn.records.values import flatten
-from tests.reading.support import decode, drain, messages, read
+from tests.formats.support import decode, drain, messages, named_features, read
 
 ODD_TEXTS = [
     *("", " ", "?", "NA", "n/a", "#N/A", "NaN", "-nan", "NULL", "None", "no", "True", "FALSE"),
@@ -35,6 +35,8 @@ ODD_TEXTS = [
     ),
     *(f"{space}{text}{space}" for space in SPACES if space != "\r" for text in ("2", "p")),
 ]
+
+EVERY_FIELD = ("n", "whole", "flag", "hue", "geo", "geo.lat", "geo.in.town", "vector", "tags")
 
 
 def expected_features(record):
@@ -122,16 +124,16 @@ def test_tables_agree_with_flatten(file):
 @pytest.mark.parametrize("size", [1, 7, 100, 1000])
 def test_messages_agree_with_flatten(size):
     records = json_records(2)
-    result = decode(messages(records, size), keep=("n", "whole", "flag"))
+    result = decode(messages(records, size), keep=EVERY_FIELD)
     assert (result.offsets, result.features) == expected(records)
 
 
-def test_one_odd_record_leaves_the_others_on_the_quick_path():
+def test_one_odd_record_leaves_the_others_in_their_columns():
     records = [{"a": index, "label": 1} for index in range(200)]
     records[3], records[5], records[7] = b"{bad", {"a": None}, {"a": 1, "b": {"c": 2}}
     [batch] = decode(messages(records)).batches
     assert batch.features.columns.shape == (199, 1)
-    assert batch.features.names(batch.features.keys) == ["b.c"]
+    assert batch.features.names(batch.features.keys) == ["a", "b.c"]
 
 
 def test_sparse_records_never_become_columns():
@@ -146,7 +148,7 @@ def test_sparse_records_never_become_columns():
 @pytest.mark.parametrize(
     "options", [{}, {"id": "odd"}, {"text": ("odd", "mostly")}, {"label": "hue", "id": "clean"}]
 )
-def test_every_door_and_chunk_size_gives_the_same(file, tmp_path, options):
+def test_every_way_in_and_chunk_size_gives_the_same(file, tmp_path, options):
     rows = table_rows(4)
     for number, row in enumerate(rows):
         row["serial"] = f"s{number % 450}"
@@ -178,12 +180,14 @@ def test_only_objects_are_published():
 
 def test_a_record_as_learned_gives_its_rows_features_and_keys():
     records = [record | {"say": "Été, été: it's 5 €!"} for record in json_records(5)[:100]]
-    result = decode(messages(records), text=("say",))
-    [batch] = result.batches
-    for row, features in enumerate(result.features):
-        assert expected_features(batch.record_as_learned(row)) == features
-    assert batch.record(0)["say"] == "Été, été: it's 5 €!"
-    keys = batch.features.keys
-    for key, name in zip(keys.tolist(), batch.features.names(keys), strict=True):
-        field, is_text, text = name.partition("=")
-        assert key == (category_key(number_key(field), text) if is_text else number_key(field))
+    result = decode(messages(records), text=("say",), category=("n",), keep=EVERY_FIELD)
+    for batch in result.batches:
+        for row, features in enumerate(named_features(batch.features)):
+            assert (
+                expected_features(json.loads(json.dumps(batch.record_as_learned(row)))) == features
+            )
+            assert batch.record(row)["say"] == "Été, été: it's 5 €!"
+        keys = batch.features.keys
+        for key, name in zip(keys.tolist(), batch.features.names(keys), strict=True):
+            field, is_text, text = name.partition("=")
+            assert key == (category_key(number_key(field), text) if is_text else number_key(field))

@@ -9,7 +9,7 @@ from streamlearn.fields.decoder import Decoder
 from streamlearn.records.batch import MAX_LABELS
 from streamlearn.records.options import Reading
 from streamlearn.stream import Messages
-from tests.reading.support import decode, messages, read
+from tests.formats.support import decode, messages, read
 
 
 def labelled(labels, size=1000, **options):
@@ -168,7 +168,7 @@ def test_resuming_anywhere_changes_nothing():
 def test_state_and_notices_stay_small_with_endless_fields():
     records = [{f"k{n}.{i}": "v" if i else 1 for i in range(30)} for n in range(1000)]
     result = decode(messages(records))
-    assert len(json.dumps(result.decoder.state())) < 300_000
+    assert len(json.dumps(result.decoder.state())) < 400_000
     assert len("".join(result.notices)) < 2000
 
 

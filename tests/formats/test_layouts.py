@@ -4,7 +4,7 @@ import pytest
 
 from streamlearn.errors import StreamlearnError
 from streamlearn.formats.files import FileSource
-from tests.reading.support import decode, drain, read
+from tests.formats.support import decode, drain, read
 
 COMMAS = "a;label\n1,5;x\n2,5;y\n", {}
 HEADERLESS = "red,big,a\nblue,small,b\nred,small,a\nblue,big,b\n", {"label": "3"}
@@ -57,9 +57,9 @@ def test_a_files_notices_are_given_on_one_pass_only(file):
     assert decode(passes, label="3").told("no header") == 1
 
 
-def test_row_names_from_r_are_refused_with_the_cause(file):
-    with pytest.raises(StreamlearnError, match=r"row\.names=FALSE"):
-        read(file('"a"\t"label"\n"1"\t0.5\t"x"\n"2"\t0.7\t"y"\n'))
+def test_row_names_from_r_are_an_index(file):
+    result = read(file('"a"\t"label"\n"1"\t0.5\t"x"\n"2"\t0.7\t"y"\n'))
+    assert (result.features, result.labels) == ([{"a": 0.5}, {"a": 0.7}], ["x", "y"])
 
 
 def test_a_row_of_the_wrong_width_gets_the_advice_that_fits(file):

@@ -2,31 +2,23 @@
 
 import codecs
 import re
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from streamlearn.errors import BadRecord, quoted
 from streamlearn.formats.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE
-from streamlearn.records.values import MAX_NESTING
+from streamlearn.records.values import MAX_NESTING, Numeral
 
 MAX_VALUES = 250_000
 
 _UP_TO_NAN = re.compile(rb'((?:[^"NI-]++|-(?!I)|"(?:[^"\\]++|\\.)*+"?)*+)(NaN|-?Infinity)?')
-_decode = msgspec.json.Decoder().decode
+_INSTEAD = {b"NaN": b"null", b"Infinity": b"1e999", b"-Infinity": b"-1e999", None: b""}
+_decode = msgspec.json.Decoder(float_hook=Numeral).decode
 
 
-def fraction_as_id(text: str) -> float | str:
-    """A number only if it prints back the same: 1.1 and 1.10 are different ids."""
-    number = float(text)
-    return number if repr(number) == text else text
-
-
-decode_ids = msgspec.json.Decoder(float_hook=fraction_as_id).decode
-
-
-def load(message: bytes | None, decode: Callable[[bytes], Any] = _decode) -> dict[str, Any]:
+def load(message: bytes | None) -> dict[str, Any]:
+    """The record, with each fraction as a `Numeral`. Raises `BadRecord`."""
     if not message:
         what = "a tombstone" if message is None else "empty"
         raise BadRecord(f"the message is {what}; send one JSON object a message")
@@ -36,10 +28,11 @@ def load(message: bytes | None, decode: Callable[[bytes], Any] = _decode) -> dic
         raise BadRecord(f"it holds more than {MAX_VALUES:,} values; leave out those that are zero")
     try:
         try:
-            record = decode(message)
+            record = _decode(message := object_text(message))
         except msgspec.DecodeError:
             message.decode()
-            record = decode(mended(message))
+            # Python writes NaN and Infinity, which JSON does not have.
+            record = _decode(_UP_TO_NAN.sub(lambda m: m[1] + _INSTEAD[m[2]], message))
     except UnicodeDecodeError:
         raise BadRecord(NOT_TEXT) from None
     except RecursionError:
@@ -52,9 +45,7 @@ def load(message: bytes | None, decode: Callable[[bytes], Any] = _decode) -> dic
     return record
 
 
-def mended(message: bytes) -> bytes:
-    """Without a byte-order mark, and with the NaN and Infinity that Python writes in quotes."""
+def object_text(message: bytes) -> bytes:
+    """Without a byte-order mark, and out of its string if it was encoded twice."""
     message = message.removeprefix(codecs.BOM_UTF8)
-    if b"NaN" not in message and b"Infinity" not in message:
-        return message
-    return _UP_TO_NAN.sub(lambda m: b'%b"%b"' % m.groups() if m[2] else m[0], message)
+    return msgspec.json.decode(message, type=str).encode() if message[:2] == b'"{' else message

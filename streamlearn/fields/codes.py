@@ -1,0 +1,26 @@
+"""Finds digits with a leading zero, such as the postcode 01276, which show a field to be codes."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from streamlearn.errors import BadRecord
+from streamlearn.formats.chunks import Chunk, Table
+from streamlearn.formats.json_text import load
+from streamlearn.records.values import leaves
+
+_LEADING_ZERO = re.compile(r"\s*0[0-9]+\s*")
+
+
+def leading_zeros(chunk: Chunk, names: Any, rows: int) -> dict[int, dict[str, str]]:
+    """Such values by row and field, in the first rows of a chunk. `names` are a table's."""
+    found = {}
+    for row in range(min(rows, len(chunk.offsets))):
+        with suppress(BadRecord):
+            if isinstance(chunk, Table):
+                values: Any = zip(names, chunk.frame.row(row), strict=True)
+            else:
+                values = leaves(load(chunk.values[row])).items()
+            if zeros := {n: v for n, v in values if type(v) is str and _LEADING_ZERO.fullmatch(v)}:
+                found[row] = zeros
+    return found

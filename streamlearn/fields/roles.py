@@ -1,0 +1,61 @@
+"""What each field is. This is the one place that decides it."""
+
+from collections.abc import Collection
+from enum import Enum, auto
+from functools import lru_cache
+
+from streamlearn.formats.cells import Request
+from streamlearn.formats.dialect import INDEX
+from streamlearn.records.options import Reading
+from streamlearn.records.values import gap_marks, read_text
+
+INDEX_NAMES = ("", INDEX, "__index_level_0__")
+"""What pandas and R call a frame's row numbers when they write it."""
+
+
+class Role(Enum):
+    IGNORED = auto()
+    RESERVED = auto()
+    """The label, the id or the time: it describes the record, and is never a feature."""
+    WORDS = auto()
+    NAMES = auto()
+    """Its values are categories, whatever they look like."""
+    VALUES = auto()
+    """Each value is a number, a category or tags, as `records.values` reads it."""
+
+
+class Roles:
+    """`codes` are names though no option says so, and `indexes` are ignored unless one does."""
+
+    def __init__(self, reading: Reading, codes: Collection[str], indexes: Collection[str]) -> None:
+        self.missing = gap_marks(reading.missing)
+        numbers = (read_text(text) for text in reading.missing)
+        self.missing_numbers = [number for number in numbers if isinstance(number, float)]
+        self._dropped_parents = tuple(f"{name}." for name in reading.drop)
+        # Later lines overrule earlier ones.
+        self._named = dict.fromkeys(set(indexes) - set(reading.keep), Role.IGNORED)
+        self._named |= dict.fromkeys((*codes, *reading.category), Role.NAMES)
+        self._named |= dict.fromkeys(reading.text, Role.WORDS)
+        self._named |= dict.fromkeys((*reading.drop, *reading.retired), Role.IGNORED)
+        self._named |= dict.fromkeys(reading.reserved, Role.RESERVED)
+        self.of = lru_cache(maxsize=1 << 14)(self._of)
+        written = frozenset(name for name in self._named if self.of(name) != Role.IGNORED)
+        dropped = frozenset(
+            name
+            for name in reading.drop
+            if not any(f"{other}.".startswith(f"{name}.") for other in written)
+        )
+        self.request = Request(
+            reading.label, reading.id, reading.time, written, dropped, self.is_feature
+        )
+
+    def is_feature(self, name: str) -> bool:
+        return self.of(name) not in _NO_FEATURES
+
+    def _of(self, name: str) -> Role:
+        role = self._named.get(name, Role.VALUES)
+        dropped = role != Role.RESERVED and name.startswith(self._dropped_parents)
+        return Role.IGNORED if dropped else role
+
+
+_NO_FEATURES = (Role.IGNORED, Role.RESERVED)

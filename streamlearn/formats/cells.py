@@ -1,0 +1,58 @@
+"""The one form that every format is brought to, before anything is decided about its values."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamlearn.jit import Floats, Ints, StridedTable
+
+NO_INTS: Ints = np.zeros(0, np.int64)
+
+Written = str | tuple[str, ...] | dict[str, Any] | None
+"""A value with its numbers and booleans as text. A list is a tuple, and deeper nesting a dict."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which fields a format is to read, and how."""
+
+    label: str
+    id: str | None
+    time: str | None
+    as_written: frozenset[str]
+    """The fields, those three among them, whose values must not be parsed."""
+    dropped: frozenset[str]
+    """The fields whose contents need not be looked at."""
+    is_feature: Callable[[str], bool]
+
+
+@dataclass
+class Cells:
+    """The values of n records: columns of plain numbers, and entries for everything else."""
+
+    column_names: Sequence[str]
+    columns: StridedTable
+    """n rows. Each cell is NaN or within `MAX_MAGNITUDE`."""
+    terms: list[tuple[str, Any]]
+    """Fields with an unread value each, and few repeats, so that each is read about once."""
+    rows: Ints
+    """Each entry's record, in ascending order."""
+    codes: Ints
+    """Each entry's index into `terms`."""
+    factors: Floats | None
+    """What multiplies each entry's term, so that all of a field's numbers can share the term 1."""
+    label_codes: Ints
+    """Each record's index into `labels`."""
+    labels: Sequence[Written]
+    ids: list[Any] | None
+    times: list[Any] | None
+    faults: dict[int, str]
+    """Why a record cannot be read, by row."""
+
+
+def coded(values: Sequence[Hashable]) -> tuple[Ints, list[Any]]:
+    """Each value's index among the distinct ones, and those."""
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return np.fromiter(map(codes.__getitem__, values), np.int64, len(values)), list(codes)

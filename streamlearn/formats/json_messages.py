@@ -1,0 +1,164 @@
+"""The cells of JSON messages. msgspec reads them into a learned type, or failing that to dicts."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamlearn.errors import BadRecord, quoted
+from streamlearn.formats.cells import NO_INTS, Cells, Request, Written, coded
+from streamlearn.formats.json_schema import Schema
+from streamlearn.formats.json_text import MAX_VALUES, load
+from streamlearn.jit import Floats, Ints
+from streamlearn.records.values import MAX_MAGNITUDE, Numeral, leaves, read_id
+
+_SAMPLE = 64
+_MOST_PATIENCE = 20_000
+_MOST_ABSENT = 8
+"""A schema is worth having while it has at most so many times the fields of a usual record."""
+_NUMBERS = (int, Numeral)
+_OBJECT: Written = {}
+
+
+class JsonReader:
+    """Holds only a schema, on which no result depends."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._whole = request, request.as_written | request.dropped
+        self._schema, self._names = Schema(), set[str]()
+        self._decode = self._schema.decoder().decode
+        self._misfits: list[bytes | None] = []
+        self._patience = 0
+        self._waited = 1
+
+    def cells(self, messages: Sequence[bytes | None]) -> Cells:
+        request, count = self._request, len(messages)
+        structs, misfits = self._typed(messages)
+        names: list[str] = []
+        tables = [np.empty((count, 0))]
+        lists: dict[str, list[Any]] = {}
+        for found, values in self._schema.columns(structs):
+            if isinstance(values, list):
+                lists[found[0]] = values
+            else:
+                names += found
+                tables.append(values)
+        columns = tables[-1] if len(tables) <= 2 else np.hstack(tables)
+        if not all(used := list(map(request.is_feature, names))):
+            names, columns = list(filter(request.is_feature, names)), columns[:, used]
+        for name in request.as_written:
+            lists.setdefault(name, [None] * count)
+        faults: dict[int, str] = {}
+        terms, rows, codes, factors = self._loose(messages, misfits, lists, faults)
+        grid = []
+        for name, values in lists.items():
+            if request.is_feature(name):
+                own, distinct = _coded_as_written(values) if name in self._whole else coded(values)
+                grid.append(own + len(terms))
+                terms += [(name, value) for value in distinct]
+        if grid:
+            rows = np.concatenate((np.repeat(np.arange(count), len(grid)), rows))
+            codes = np.concatenate((np.column_stack(grid).ravel(), codes))
+        if misfits:
+            order = np.argsort(rows, kind="stable")
+            factors = np.concatenate((np.ones(count * len(grid)), factors))[order]
+            rows, codes = rows[order], codes[order]
+        ids, times = (
+            None if name is None else _single(name, lists[name], faults)
+            for name in (request.id, request.time)
+        )
+        labels = _coded_as_written(lists[request.label])
+        scaled = factors if misfits else None
+        return Cells(names, columns, terms, rows, codes, scaled, *labels, ids, times, faults)
+
+    def _typed(self, messages: Sequence[bytes | None]) -> tuple[list[Any], list[int]]:
+        """A struct for each message, and the rows that did not fit and so have an empty one."""
+        if self._waited > self._patience:
+            self._learn([*self._misfits, *messages[:: len(messages) // _SAMPLE + 1]])
+        structs, misfits, decode = [], [], self._decode
+        for message in messages:
+            try:
+                if message and len(message) <= MAX_VALUES:  # or a limit may apply
+                    structs.append(decode(message))
+                    continue
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                pass
+            misfits.append(len(structs))
+            structs.append(self._schema.empty)
+        self._waited += len(misfits)
+        self._misfits += [messages[row] for row in misfits[: _SAMPLE - len(self._misfits)]]
+        self._misfits = [m for m in self._misfits if m and len(m) <= MAX_VALUES]
+        return structs, misfits
+
+    def _learn(self, messages: list[bytes | None]) -> None:
+        """Each time waits for twice as many misfits, so that records with no schema cost little."""
+        widths = []
+        for message in messages:
+            if message and len(message) <= MAX_VALUES:
+                with suppress(BadRecord):
+                    widths.append(len(leaves(record := load(message), self._whole)))
+                    self._schema.learn(record, self._request, self._names)
+        if widths and len(self._names) > _MOST_ABSENT * (np.median(widths) + 4):
+            self._schema, self._names = Schema(), set()
+        self._decode = self._schema.decoder().decode
+        self._patience = min(2 * self._patience + 8, _MOST_PATIENCE)
+        self._misfits, self._waited = [], 0
+
+    def _loose(
+        self,
+        messages: Sequence[bytes | None],
+        misfits: list[int],
+        lists: dict[str, list[Any]],
+        faults: dict[int, str],
+    ) -> tuple[list[tuple[str, Any]], Ints, Ints, Floats]:
+        """The entries of the records that did not fit. Values as written are put in `lists`."""
+        if not misfits:
+            return [], NO_INTS, NO_INTS, np.zeros(0)
+        request, terms, rows, factors = self._request, [], [], []
+        for row in misfits:
+            try:
+                flat = leaves(load(messages[row]), self._whole)
+            except BadRecord as fault:
+                faults[row] = str(fault)
+                continue
+            for name, value in flat.items():
+                if name in request.as_written:
+                    lists[name][row] = value
+                elif request.is_feature(name):
+                    number = float(value) if type(value) is Numeral else value
+                    plain = type(value) in _NUMBERS and abs(number) <= MAX_MAGNITUDE
+                    terms.append((name, 1.0 if plain else number))
+                    factors.append(number if plain else 1.0)
+                    rows.append(row)
+        codes, distinct = coded(terms)
+        return distinct, np.array(rows, np.int64), codes, np.array(factors, np.float64)
+
+
+def _coded_as_written(values: list[Any]) -> tuple[Ints, list[Written]]:
+    kinds = set(map(type, values))
+    if kinds & {list, dict} or {bool, int} <= kinds:  # unhashable, or true would pass for 1
+        return np.arange(len(values)), list(map(_written, values))
+    codes, distinct = coded(values)
+    return codes, list(map(_written, distinct))
+
+
+def _written(value: Any) -> Written:
+    if value is None or type(value) is str:
+        return value
+    if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
+        return tuple(str(_written(item)) for item in value if item is not None)
+    if isinstance(value, list | dict):
+        return _OBJECT
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _single(name: str, values: list[Any], faults: dict[int, str]) -> list[Any]:
+    """Ids or times as JSON holds them. A list or object is added to the faults."""
+    if not {Numeral, list, dict} & set(map(type, values)):
+        return values
+    for row, value in enumerate(values):
+        if isinstance(value, list | dict):
+            faults.setdefault(row, f"field {quoted(name)} is a list or object; give one value")
+    return [read_id(value) if type(value) is Numeral else value for value in values]

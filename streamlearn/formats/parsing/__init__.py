@@ -1,1 +1,0 @@
-"""Chunks in, cells out: what each value is, whatever came before it."""

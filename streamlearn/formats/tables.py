@@ -1,0 +1,90 @@
+"""The cells of a table, whichever format it came from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from streamlearn.formats.cells import NO_INTS, Cells, Request
+from streamlearn.formats.chunks import Numbers, Table
+from streamlearn.formats.code_kernel import code_hashes
+from streamlearn.jit import Ints, StridedTable, compiled
+from streamlearn.records.values import MAX_MAGNITUDE, read_id
+
+
+def as_numbers(frame: pl.DataFrame, columns: list[int], values: StridedTable) -> Numbers:
+    """These columns of a frame with the numbers read from them, of which huge ones become NaN."""
+    largest = np.maximum(values.max(axis=0, initial=0), -values.min(axis=0, initial=0))
+    mixed = []
+    for at in np.flatnonzero(~(largest <= MAX_MAGNITUDE)).tolist():
+        unusable = ~(np.abs(values[:, at]) <= MAX_MAGNITUDE)
+        if np.count_nonzero(unusable) > frame.to_series(columns[at]).null_count():
+            values[unusable, at] = np.nan
+            mixed.append(columns[at])
+    return Numbers(columns, values, mixed)
+
+
+def table_cells(table: Table, names: Sequence[str], request: Request, rows: slice) -> Cells:
+    """Some rows of a table whose columns go by these names."""
+    frame, numbers = table.frame[rows], table.numbers
+    used = [column for column, name in enumerate(names) if request.is_feature(name)]
+    parsed = {column for column in used if names[column] not in request.as_written}
+    places = {column: at for at, column in enumerate(numbers.columns) if column in parsed}
+    values = numbers.values[rows]
+    mixed = set(numbers.mixed)
+    textual = [column for column in used if column not in places or column in mixed]
+    taken = {i: ~np.isnan(values[:, places[c]]) for i, c in enumerate(textual) if c in places}
+    codes, owners, texts = _coded([frame.to_series(column) for column in textual], taken)
+
+    def column(name: str) -> pl.Series:
+        if name in names:
+            return frame.to_series(names.index(name))
+        return pl.repeat(None, len(frame), dtype=pl.String, eager=True)
+
+    label_codes, _, labels = _coded([column(request.label)], {})
+    return Cells(
+        [names[column] for column in places],
+        values[:, list(places.values())],
+        [(names[textual[owner]], text) for owner, text in zip(owners, texts, strict=True)],
+        np.repeat(np.arange(len(frame)), len(textual)),
+        codes,
+        None,
+        label_codes,
+        labels,
+        ids=None if request.id is None else _ids(column(request.id)),
+        times=None if request.time is None else column(request.time).to_list(),
+        faults={
+            row - rows.start: cause
+            for row, column, cause in reversed(numbers.doubts)
+            if column in parsed and rows.start <= row < rows.stop
+        },
+    )
+
+
+def _coded(columns: list[pl.Series], taken: dict[int, Any]) -> tuple[Ints, list[int], list[Any]]:
+    """A code for each cell, row by row, and each code's column and text.
+
+    The cells that `taken` marks, by column, count as empty.
+    """
+    if not columns or not (height := len(columns[0])):
+        return NO_INTS, [], []
+    cells, width = pl.concat([column.cast(pl.String) for column in columns]), len(columns)
+    by_column = cells.hash().to_numpy().view(np.int64).reshape(width, height)
+    hashes = np.add(by_column.T, np.arange(width), order="C")
+    for column, rows in taken.items():
+        hashes[rows, column] = 0
+    codes, firsts = np.empty(hashes.size, np.int64), np.empty(hashes.size, np.int64)
+    slots = np.zeros(1 << (hashes.size * 3 // 2).bit_length(), np.int64)
+    count = compiled(code_hashes, nogil=True)(hashes.ravel(), slots, codes, firsts)
+    rows, owners = np.divmod(firsts[:count], width)
+    texts = cells.gather(owners * height + rows).to_list()
+    for code in np.flatnonzero(hashes[rows, owners] == 0):
+        texts[code] = None
+    return codes, owners.tolist(), texts
+
+
+def _ids(cells: pl.Series) -> list[Any]:
+    if cells.dtype != pl.String:
+        return cells.to_list()
+    return list(map(read_id, cells.fill_null("").to_list()))

@@ -1,0 +1,3 @@
+from tests.formats.conftest import file
+
+__all__ = ["file"]
