@@ -8,13 +8,14 @@ import socket
 import pytest
 
 from scripts.kafka_broker import BrokerUnavailable, KafkaBroker
+from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.settings import CLIENTS, Connection
 from tests import kafka_support
 
 
-def _start(stack, **options):
+def _start(stack, kind=KafkaBroker, **options):
     try:
-        return stack.enter_context(KafkaBroker(**options))
+        return stack.enter_context(kind(**options))
     except BrokerUnavailable as error:
         reason = f"No Kafka broker: {error}"
     kafka_support.unavailable(reason)
@@ -29,7 +30,7 @@ def broker():
 
 @pytest.fixture
 def private_broker():
-    """Starts a broker that the test may stop, kill or restart; takes `KafkaBroker`'s options."""
+    """Starts a broker that the test may stop, or a `KafkaCluster` if given; takes their options."""
     with contextlib.ExitStack() as stack:
         yield functools.partial(_start, stack)
 
@@ -62,6 +63,12 @@ def _require_confluent():
 @pytest.fixture
 def connection(broker, client):
     return Connection(broker.address, client)
+
+
+@pytest.fixture
+def cluster(connection):
+    with contextlib.closing(Cluster(connection, lambda: False)) as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -6,7 +6,16 @@ import uuid
 
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.admin import OffsetSpec
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    OffsetSpec,
+    ResourcePattern,
+    ResourceType,
+)
+
+from scripts.kafka_broker import LIMITED_USERNAME, PASSWORD
 
 PATIENCE_SECONDS = 60
 
@@ -22,9 +31,9 @@ def unique(prefix="topic"):
     return f"{prefix}-{uuid.uuid4().hex[:12]}"
 
 
-def wait_until(condition, pause=0.02):
+def wait_until(condition, pause=0.02, seconds=PATIENCE_SECONDS):
     """The first true result of `condition`. The limit only keeps a failure from hanging."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(pause)
@@ -40,13 +49,39 @@ def topic_names(broker):
         return client.list_topics()
 
 
-def create_topic(broker, partitions=1, config=None, name=None):
+def create_topic(broker, partitions=1, config=None, name=None, replicas=None):
+    """`replicas` lists the brokers of each partition, its leader first."""
     name = name or unique()
     wanted = {name: {"num_partitions": partitions, "configs": config or {}}}
+    if replicas:
+        wanted[name] |= {"num_partitions": -1, "assignments": dict(enumerate(replicas))}
+        partitions = len(replicas)
     with admin(broker) as client:
         client.create_topics(wanted)
         wait_until(lambda: _partition_count(client, name) == partitions)
     return name
+
+
+def allow(broker, kind, name, *operations):
+    """Give the limited user rights to a "topic" or a "group", such as "read"."""
+    resource, user = ResourcePattern(ResourceType[kind.upper()], name), f"User:{LIMITED_USERNAME}"
+    acls = [
+        ACL(user, "*", ACLOperation[operation.upper()], ACLPermissionType.ALLOW, resource)
+        for operation in operations
+    ]
+    with admin(broker) as client:
+        assert not client.create_acls(acls)["failed"]
+        wait_until(lambda: all(client.describe_acls(acl)[0] for acl in acls))
+
+
+def as_limited(broker, client, folder, address=None):
+    """The options with which a command logs in as the limited user."""
+    (folder / "password").write_text(PASSWORD)
+    return (
+        f"--bootstrap-server {address or broker.limited_address} --client {client} "
+        f"--security-protocol SASL_PLAINTEXT --sasl-mechanism SCRAM-SHA-256 "
+        f"--sasl-username {LIMITED_USERNAME} --sasl-password-file {folder / 'password'}"
+    )
 
 
 def delete_topic(broker, topic):
@@ -71,6 +106,11 @@ def committed(broker, group):
     with admin(broker) as client:
         found = client.list_group_offsets(group)[group]
     return {place.partition: at.offset for place, at in found.items()}
+
+
+def members(broker, group):
+    with admin(broker) as client:
+        return client.describe_groups([group])[group]["members"]
 
 
 def producer(broker, **config):

@@ -1,1 +1,1 @@
-"""Kafka: the client seam, and topics as sources and sinks."""
+"""Kafka: the two client libraries behind one interface, and topics as sources and sinks."""

@@ -1,13 +1,14 @@
-"""The seam between streamlearn and a Kafka client library. It moves bytes and holds no rules.
+"""What streamlearn needs from a Kafka client library. It moves bytes and holds no rules.
 
 No call creates a topic unasked, commits an offset unasked, or moves a position by itself.
 """
 
 import logging
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from itertools import groupby
+from typing import Any, Literal, Protocol
 
 from streamlearn.broker.settings import Connection
 from streamlearn.errors import StreamlearnError
@@ -24,20 +25,19 @@ CLOSE_SECONDS = 0.25
 SESSION_MS = 10_000
 HEARTBEAT_MS = 1000
 RECONNECT_MS = 1000
-GROUP_METADATA_MS = 10_000
+METADATA_MS = 5000
+WRITE_MS = 10_000
 LINGER_MS = 2
-BATCH_BYTES = 256 * 1024
-MAX_MESSAGE_BYTES = 1024 * 1024
 PARTITION_FETCH_BYTES = 4 * 1024 * 1024
 FETCH_BYTES = 16 * 1024 * 1024
 
 
 class BrokerError(StreamlearnError):
-    """The broker or the client said no."""
+    """The broker or the client refused."""
 
 
-class Unreachable(BrokerError):
-    """No answer came, or one that asks for another try."""
+class Retriable(BrokerError):
+    """No answer came, or an error that Kafka's protocol calls retriable."""
 
 
 class OffsetOutOfRange(BrokerError):
@@ -49,23 +49,51 @@ class TopicInfo:
     id: str | None
     """A UUID that changes when the topic is recreated; None before Kafka 2.8."""
     partitions: int
+    replicas: int
+    online: frozenset[int]
+    """The partitions that have a leader."""
+
+
+@dataclass
+class Fetched(Messages):
+    """At least one message, all written under one leader epoch."""
+
+    epoch: int = -1
+
+    def part(self, rows: slice) -> "Fetched":
+        keys, stamps = self.keys and self.keys[rows], self.timestamps and self.timestamps[rows]
+        offsets, values = self.offsets[rows], self.values[rows]
+        return Fetched(self.partition, offsets, values, keys, stamps, epoch=self.epoch)
+
+
+@dataclass(frozen=True)
+class Rebalance:
+    owned: frozenset[int] = frozenset()
+    """All that the member owns now: nothing, while the group is still deciding."""
+    lost: bool = False
+    """The member had been expelled, so others may long have owned its partitions."""
 
 
 class Admin(Protocol):
-    """Each call gives up after about `REQUEST_SECONDS`."""
+    """Each call gives up within twice `REQUEST_SECONDS`. Replace it after a `Retriable`."""
+
+    def brokers(self) -> list[str]:
+        """The HOST:PORT that each running broker advertises."""
 
     def topic_names(self) -> list[str]: ...
 
     def describe(self, topic: str) -> TopicInfo | None:
         """None if there is no such topic."""
 
-    def create(self, topic: str, partitions: int | None, config: Mapping[str, str]) -> None:
-        """What is left out is the broker's default. A topic that exists stays as it is."""
+    def create(self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
+        """A count of -1 is the broker's default. A topic that exists stays as it is."""
 
     def config(self, topic: str) -> dict[str, str]:
         """Every setting of the topic, defaults included."""
 
     def offsets(self, topic: str, partitions: Collection[int], edge: Edge) -> Offsets: ...
+
+    def has_members(self, group: str) -> bool: ...
 
     def committed(self, group: str, topic: str) -> Offsets: ...
 
@@ -76,7 +104,14 @@ class Admin(Protocol):
 
 
 class Consumer(Protocol):
-    """Reads committed messages of one topic. For use by one thread."""
+    """Reads the committed messages of one topic, for one thread. An outage looks like silence."""
+
+    def join(self, on_rebalance: Callable[[Rebalance], None], stopping: Callable[[], bool]) -> None:
+        """Become a member of the group, until closed.
+
+        Every rebalance stops all partitions until the next `assign`. A `poll` that meets one calls
+        `on_rebalance`, and may last until the group has settled or `stopping()` is true.
+        """
 
     def assign(self, offsets: Offsets) -> None:
         """From now on read just these partitions, from these offsets."""
@@ -84,93 +119,68 @@ class Consumer(Protocol):
     def pause(self, partition: int) -> None:
         """Stop reading it until the next `assign`."""
 
-    def poll(
-        self, seconds: float, limit: int, *, keys: bool = False, timestamps: bool = False
-    ) -> list[Messages]:
-        """Up to `limit` messages, as soon as there is one. An outage looks like a quiet topic."""
+    def poll(self, seconds: float, limit: int, keys: bool, timestamps: bool) -> list[Fetched]:
+        """Up to `limit` messages, as soon as there is one. Replace it after a `Retriable`."""
 
-    def positions(self) -> Offsets:
-        """Just after what was polled. Passes markers and gaps, at the latest once reading idles."""
+    def position(self, partition: int) -> int:
+        """Past any transaction markers and gaps at the partition's end, once those are fetched."""
+
+    def commit(self, offsets: Offsets) -> None:
+        """As a member. It does not wait, and a failure is ignored."""
 
     def close(self) -> None:
         """Takes `CLOSE_SECONDS` at most."""
 
 
-@dataclass(frozen=True)
-class Rebalance:
-    owned: frozenset[int]
-    """All that the member owns now: nothing, while the group is still deciding."""
-    lost: bool
-    """The member had been expelled, so others may long have owned its partitions."""
-
-
-class Member(Consumer, Protocol):
-    """A consumer in a group with eager rebalancing.
-
-    Every rebalance stops all partitions, even those that the member keeps. Ask `take_rebalance`
-    after each `poll`; restore what is owned; then `assign` those partitions to read them again.
-    A `poll` that meets a rebalance returns no messages, and may last until the group has settled
-    or the member's `stopping()` is true. Closing leaves the group.
-    """
-
-    def take_rebalance(self) -> Rebalance | None:
-        """The outcome of the rebalances since the last call, if there were any."""
-
-    def commit(self, offsets: Offsets) -> None:
-        """For lag tools only: it does not wait, and a failure is ignored."""
-
-
 class Producer(Protocol):
-    """Keeps each partition's order, writes nothing twice, and retries without end."""
+    """Keeps each partition's order, and retries without end. Keys hash as in Java."""
 
     def send(
         self,
         topic: str,
-        values: Sequence[bytes],
-        keys: Sequence[bytes | None] | None = None,
-        partition: int | None = None,
-        headers: Headers = (),
-    ) -> int:
-        """Queue the first messages, as a rule all, and say how many. Keys hash as in Java."""
+        values: Iterable[bytes],
+        keys: Iterable[bytes | None],
+        partition: int | None,
+        headers: Headers,
+    ) -> None:
+        """Queue the messages. The caller bounds how many wait."""
 
-    def flush(self, seconds: float) -> bool:
-        """Whether all is acknowledged. Once a message has failed, every call raises."""
+    def flush(self, seconds: float) -> int:
+        """How many messages are still unacknowledged. Raises if one was refused."""
+
+    def reconnect(self, servers: Sequence[str]) -> None:
+        """Find the cluster anew. Only this can write a message twice."""
 
     def close(self) -> None:
         """Abandons what is unacknowledged."""
 
 
 class Client(Protocol):
-    """What the module of each client library offers."""
+    """The module of a client library. `servers` are HOST:PORT; the first has just answered."""
 
-    def Admin(self, connection: Connection, seconds: float) -> Admin:
-        """Raises `Unreachable` unless a bootstrap server has answered within `seconds`."""
+    def Admin(self, connection: Connection, servers: Sequence[str]) -> Admin: ...
 
-    def Consumer(self, connection: Connection, topic: str) -> Consumer: ...
+    def Consumer(
+        self, connection: Connection, servers: Sequence[str], topic: str, group: str, member: bool
+    ) -> Consumer:
+        """Only a `member` may `join`, and only a member needs rights to `group`."""
 
-    def Member(
-        self, connection: Connection, topic: str, group: str, stopping: Callable[[], bool]
-    ) -> Member: ...
-
-    def Producer(self, connection: Connection, max_bytes: int, compress: bool) -> Producer:
-        """`max_bytes` bounds a message, before compression, and a batch."""
+    def Producer(
+        self, connection: Connection, servers: Sequence[str], max_bytes: int, batch_bytes: int
+    ) -> Producer:
+        """`max_bytes` bounds a message and a request, and `batch_bytes` several messages."""
 
 
-class RebalanceNotes:
-    """What a member's callbacks leave for its main thread, which waits while they run."""
+def by_epoch(records: list[Any], epoch_of: Callable[[Any], Any]) -> list[list[Any]]:
+    """Split a partition's records where the leader epoch changes. Epochs never fall."""
+    if epoch_of(records[0]) == epoch_of(records[-1]):
+        return [records]
+    return [list(run) for _, run in groupby(records, epoch_of)]
 
-    def __init__(self) -> None:
-        self.count = 0
-        self._untaken: Rebalance | None = None
 
-    def note(self, owned: Collection[int] = (), *, lost: bool = False) -> None:
-        self.count += 1
-        lost_earlier = self._untaken is not None and self._untaken.lost
-        self._untaken = Rebalance(frozenset(owned), lost or lost_earlier)
-
-    def take(self) -> Rebalance | None:
-        taken, self._untaken = self._untaken, None
-        return taken
+def offsets_of(records: list[Any], offset_of: Callable[[Any], int]) -> Sequence[int]:
+    span = range(offset_of(records[0]), offset_of(records[-1]) + 1)
+    return span if len(span) == len(records) else list(map(offset_of, records))
 
 
 def close_promptly(close: Callable[[], object]) -> None:
@@ -185,7 +195,7 @@ class _AsDebug(logging.Handler):
         logging.getLogger(__name__).debug("%s: %s", record.name, record.getMessage())
 
 
-def tame_logger(name: str) -> logging.Logger:
+def redirect_log(name: str) -> logging.Logger:
     """Pass a library's log on as our DEBUG lines, without its own, which hold passwords."""
     logger = logging.getLogger(name)
     logger.setLevel(logging.INFO)

@@ -1,25 +1,27 @@
-"""A cluster that has answered: the way to its clients, and to the topics that a job needs."""
+"""A Kafka cluster: the way to its clients and its topics, through outages."""
 
 import difflib
 import importlib
 import logging
+import math
+import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Self, TypeVar, cast
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import TypeVar, cast
 
 from streamlearn.broker.client import (
-    MAX_MESSAGE_BYTES,
+    REQUEST_SECONDS,
+    Admin,
     BrokerError,
     Client,
-    Consumer,
     Edge,
-    Member,
     Offsets,
-    Producer,
+    Retriable,
     TopicInfo,
-    Unreachable,
 )
-from streamlearn.broker.diagnosis import why_not_connected
+from streamlearn.broker.probe import answering_server
 from streamlearn.broker.settings import Connection, check_topic_name
 from streamlearn.errors import StreamlearnError, quoted
 
@@ -28,9 +30,217 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 START_SECONDS = 6.0
+ADVERTISED_SECONDS = 30.0
+"""Longer than a cluster goes on advertising a dead broker."""
+METADATA_LAG_SECONDS = 3.0
+"""A broker that is behind may deny a topic for this long after another has shown it."""
 
 
-def load_client(name: str) -> Client:
+class Interrupted(Exception):
+    """The process was asked to stop while it waited for Kafka."""
+
+
+class Cluster:
+    """For any thread. It raises at once if no server answers; after that, outages are waited out.
+
+    Every wait ends in `Interrupted` once `stopping()` is true.
+    """
+
+    def __init__(self, connection: Connection, stopping: Callable[[], bool]) -> None:
+        self.connection, self.stopping = connection, stopping
+        self.client = _load_client(connection.client)
+        self.name = f"Kafka at {connection.bootstrap_server}"
+        self.outages = 0
+        """How often it has come back after no broker answered. Older clients may never find it."""
+        self._down = False
+        self._servers = frozenset(connection.servers)
+        self._admin: Admin | None = None
+        self._lock = threading.Lock()
+        self._seen_at: dict[str, float] = {}
+        if connection.mechanism == "PLAIN" and not connection.uses_tls:
+            log.warning("SASL_PLAINTEXT with PLAIN sends the password unencrypted.")
+        self._retry(self._connected_admin, START_SECONDS)
+        try:
+            self._retry(self._reach_advertised_broker, ADVERTISED_SECONDS)
+        except Retriable as error:
+            self.close()
+            raise Retriable(
+                f"{self.name} answered, but no broker has at the address that it advertises. "
+                f"Check advertised.listeners. {error}"
+            ) from error
+
+    def servers(self) -> list[str]:
+        """For a new client: a server that has just answered, then all others that are known."""
+        try:
+            server = answering_server(self.connection, self._servers)
+        except Retriable:
+            self._down = True
+            raise
+        self.outages += self._down
+        self._down = False
+        return list(dict.fromkeys([server, *self._servers]))
+
+    def request(self, call: Callable[[Admin], T]) -> T:
+        """One try. A failed admin client is replaced, since it may know too few brokers."""
+        admin = self._connected_admin()
+        try:
+            return call(admin)
+        except Retriable:
+            if self._admin is admin:
+                self._admin = None
+                closing = threading.Timer(2 * REQUEST_SECONDS, admin.close)  # others may use it
+                closing.daemon = True
+                closing.start()
+            raise
+
+    def patiently(self, purpose: str, action: Callable[[], T]) -> T:
+        """Repeat `action` until it raises no `Retriable`. `purpose` completes "Cannot ..."."""
+        failed = f"Cannot {purpose} on {self.name}"
+        try:
+            return self._retry(action, math.inf, failed)
+        except BrokerError as error:
+            raise BrokerError(
+                f"{failed} ({error}). Check the broker's settings and this user's rights."
+            ) from error
+
+    def ask(self, purpose: str, call: Callable[[Admin], T]) -> T:
+        """`request`, `patiently`."""
+        return self.patiently(purpose, lambda: self.request(call))
+
+    def describe(self, topic: str) -> TopicInfo | None:
+        """One try; None if there is no such topic."""
+        if found := self.request(lambda admin: admin.describe(topic)):
+            self._seen_at[topic] = time.monotonic()
+        elif time.monotonic() - self._seen_at.get(topic, -math.inf) < METADATA_LAG_SECONDS:
+            raise Retriable(f"a broker does not know topic {topic}")
+        return found
+
+    def edges(self, topic: str, edge: Edge) -> tuple[TopicInfo | None, Offsets]:
+        """One try: the topic, and the offsets of those partitions that are online."""
+        found = self.describe(topic)
+        if found is None or not found.online:
+            return found, {}
+        return found, self.request(lambda admin: admin.offsets(topic, found.online, edge))
+
+    def offsets(self, topic: str, edge: Edge, *, online_only: bool = False) -> Offsets:
+        """Waits until every partition is online, unless `online_only`."""
+
+        def of_all() -> Offsets:
+            found, offsets = self.edges(topic, edge)
+            if found is None:
+                raise BrokerError("it was deleted")
+            if len(offsets) < found.partitions and not online_only:
+                raise Retriable("a partition has no leader")
+            return offsets
+
+        return self.patiently(f"read the offsets of topic {topic}", of_all)
+
+    def committed(self, group: str, topic: str) -> Offsets:
+        return self.ask(f"read the offsets of group {group}", lambda a: a.committed(group, topic))
+
+    def topic_config(self, topic: str) -> dict[str, str]:
+        return self.ask(f"read the settings of topic {topic}", lambda admin: admin.config(topic))
+
+    def find_topic(self, topic: str) -> TopicInfo | None:
+        check_topic_name(topic)
+        return self.patiently(f"look up topic {topic}", lambda: self.describe(topic))
+
+    def require_topic(self, topic: str) -> TopicInfo:
+        if found := self.find_topic(topic):
+            return found
+        names = self.ask("list the topics", lambda admin: admin.topic_names())
+        names = sorted(name for name in names if not name.startswith("__"))
+        if similar := difflib.get_close_matches(topic, names, n=5):
+            hint = f"Similar topics: {', '.join(similar)}."
+        elif names:
+            hint = f"It has {', '.join(names[:5])}{' and more' if len(names) > 5 else ''}."
+        else:
+            hint = "It has no topics."
+        raise StreamlearnError(
+            f"{self.name} has no topic {quoted(topic)}. {hint} "
+            "Correct --topic, or create it, for example with `streamlearn publish`."
+        )
+
+    def ensure_topic(
+        self, topic: str, partitions: int = -1, replicas: int = 1, config: Mapping[str, str] = {}
+    ) -> TopicInfo:
+        """Create the topic if it is missing. One that exists is taken as it is.
+
+        In place of a single replica it gets the broker's default, which may be more.
+        """
+        counts = partitions, replicas if replicas > 1 else -1
+        purpose = f"create the missing topic {topic}"
+        while not (found := self.find_topic(topic)):
+            self.ask(purpose, lambda admin: admin.create(topic, *counts, config))
+            self._seen_at[topic] = time.monotonic()
+            log.info("Created topic %s.", topic)
+        return found
+
+    def close(self) -> None:
+        if admin := self._admin:
+            admin.close()
+
+    def _connected_admin(self) -> Admin:
+        with self._lock:
+            admin = self._admin
+            if admin is None:
+                admin = self._admin = self._log_in(self.servers())
+                with suppress(BrokerError):  # the only bootstrap server may be the next to stop
+                    self._servers = self._servers.union(admin.brokers())
+            return admin
+
+    def _log_in(self, servers: list[str]) -> Admin:
+        connection = self.connection
+        try:
+            return self.client.Admin(connection, servers)
+        except Retriable as error:
+            answering_server(connection, servers[:1])  # it may just have died
+            remedy = "no more than its version. Check --security-protocol: it may want a login"
+            if connection.uses_sasl:
+                remedy = (
+                    f"it refused the login of {quoted(connection.sasl_username)} by "
+                    f"{connection.mechanism}. Check the user name, the password and "
+                    f"--sasl-mechanism, and that this port speaks {connection.security_protocol}"
+                )
+            raise Retriable(f"Kafka at {servers[0]} answers, but {remedy}.") from error
+
+    def _reach_advertised_broker(self) -> None:
+        answering_server(self.connection, self.request(lambda admin: admin.brokers()))
+
+    def _retry(self, action: Callable[[], T], seconds: float, warning: str = "") -> T:
+        began, pause = time.monotonic(), 0.0
+        while True:
+            try:
+                return self._interruptibly(action, pause)
+            except Retriable as error:
+                waited = time.monotonic() - began
+                if waited > seconds:
+                    raise
+                if warning and waited > REQUEST_SECONDS:
+                    log.warning("%s yet (%s). Waiting.", warning, error)
+                    warning = ""
+                pause = min(2 * pause + 0.05, 1)
+
+    def _interruptibly(self, action: Callable[[], T], pause: float) -> T:
+        """In another thread, since neither library's calls can be cut short."""
+        outcome: Future[T] = Future()
+
+        def run() -> None:
+            time.sleep(pause)
+            try:
+                outcome.set_result(action())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        if not self.stopping():
+            threading.Thread(target=run, name="streamlearn-request", daemon=True).start()
+        while not wait([outcome], 0.05).done:
+            if self.stopping():
+                raise Interrupted
+        return outcome.result()
+
+
+def _load_client(name: str) -> Client:
     module = f"streamlearn.broker.{name.replace('-', '_')}_client"
     try:
         return cast(Client, importlib.import_module(module))
@@ -41,117 +251,3 @@ def load_client(name: str) -> Client:
             "--client confluent needs the confluent-kafka package. "
             "Install streamlearn with its extra, streamlearn[confluent], or leave the option out."
         ) from None
-
-
-class Cluster:
-    """For starting a job: its calls retry for a few seconds, then fail in words for the user."""
-
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self._client = load_client(connection.client)
-        if connection.mechanism == "PLAIN" and not connection.uses_tls:
-            log.warning("SASL_PLAINTEXT with PLAIN sends the password unencrypted.")
-        try:
-            self.admin = self._client.Admin(connection, START_SECONDS)
-        except Unreachable as error:
-            raise StreamlearnError(why_not_connected(connection)) from error
-
-    def consumer(self, topic: str) -> Consumer:
-        return self.ask(
-            f"read topic {topic}", lambda: self._client.Consumer(self.connection, topic)
-        )
-
-    def member(self, topic: str, group: str, stopping: Callable[[], bool]) -> Member:
-        return self.ask(
-            f"join group {group}",
-            lambda: self._client.Member(self.connection, topic, group, stopping),
-        )
-
-    def producer(self, max_bytes: int = MAX_MESSAGE_BYTES, *, compress: bool = False) -> Producer:
-        return self.ask(
-            "write", lambda: self._client.Producer(self.connection, max_bytes, compress)
-        )
-
-    def ask(self, purpose: str, request: Callable[[], T]) -> T:
-        """Make a request; `purpose` completes "Cannot ..." if it fails."""
-        failed = f"Cannot {purpose} on Kafka at {self.connection.bootstrap_server}"
-        deadline = time.monotonic() + START_SECONDS - 2
-        while True:
-            try:
-                return request()
-            except Unreachable as error:
-                if time.monotonic() > deadline:
-                    raise Unreachable(
-                        f"{failed} ({error}). It answered at first: check that it is healthy, "
-                        "and that its advertised.listeners can be reached from here."
-                    ) from error
-                time.sleep(0.1)
-            except BrokerError as error:
-                raise BrokerError(
-                    f"{failed} ({error}). Check the broker's settings and this user's rights."
-                ) from error
-
-    def find_topic(self, topic: str) -> TopicInfo | None:
-        check_topic_name(topic)
-        return self.ask(f"look up topic {topic}", lambda: self.admin.describe(topic))
-
-    def require_topic(self, topic: str) -> TopicInfo:
-        if found := self.find_topic(topic):
-            return found
-        names = self.ask("list the topics", self.admin.topic_names)
-        names = sorted(name for name in names if not name.startswith("__"))
-        if similar := difflib.get_close_matches(topic, names, n=5):
-            hint = f"Similar topics: {', '.join(similar)}."
-        elif names:
-            hint = f"It has {', '.join(names[:5])}{' and more' if len(names) > 5 else ''}."
-        else:
-            hint = "It has no topics."
-        raise StreamlearnError(
-            f"Kafka at {self.connection.bootstrap_server} has no topic {quoted(topic)}. {hint} "
-            "Correct --topic, or create it, for example with `streamlearn publish`."
-        )
-
-    def ensure_topic(
-        self, topic: str, partitions: int | None = None, config: Mapping[str, str] | None = None
-    ) -> TopicInfo:
-        """Create the topic if it is missing. One that exists is taken as it is."""
-        if found := self.find_topic(topic):
-            return found
-
-        def describe_created() -> TopicInfo:
-            if created := self.admin.describe(topic):
-                return created
-            raise Unreachable("it has not appeared")
-
-        purpose = f"create the missing topic {topic}"
-        self.ask(purpose, lambda: self.admin.create(topic, partitions, config or {}))
-        log.info("Created topic %s.", topic)
-        return self.ask(purpose, describe_created)
-
-    def topic_config(self, topic: str) -> dict[str, str]:
-        return self.ask(f"read the settings of topic {topic}", lambda: self.admin.config(topic))
-
-    def message_limit(self, topic: str, most: int = MAX_MESSAGE_BYTES) -> int:
-        """The size of the largest message, with its framing, that we can write to the topic."""
-        try:
-            return min(most, int(self.topic_config(topic)["max.message.bytes"]))
-        except Unreachable:
-            raise
-        except BrokerError:
-            # The right to write to a topic does not include the right to see its settings.
-            return MAX_MESSAGE_BYTES
-
-    def offsets(self, topic: str, partitions: int, edge: Edge) -> Offsets:
-        return self.ask(
-            f"read the offsets of topic {topic}",
-            lambda: self.admin.offsets(topic, range(partitions), edge),
-        )
-
-    def close(self) -> None:
-        self.admin.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

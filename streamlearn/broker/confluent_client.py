@@ -1,52 +1,41 @@
-"""The client seam on confluent-kafka."""
+"""The interface of `client`, on confluent-kafka."""
 
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import groupby, repeat
+from itertools import groupby
 from typing import Any
 
 import confluent_kafka as confluent
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition, admin
 
 from streamlearn.broker import client
-from streamlearn.broker.client import BrokerError, OffsetOutOfRange, Offsets, Unreachable
-from streamlearn.broker.settings import Connection
-from streamlearn.stream import Messages
+from streamlearn.broker.client import BrokerError, Fetched, Offsets, Rebalance, Retriable
+from streamlearn.broker.settings import Connection, server_at
 
-_LOGGER = client.tame_logger("confluent_kafka")
-
-# The library marks errors as retriable only in transactions.
-_PASSING = {
+_LOGGER = client.redirect_log("confluent_kafka")
+_TIMEOUT = {"request_timeout": client.REQUEST_SECONDS}
+_RETRIABLE_LOCAL_ERRORS = {
     KafkaError._ALL_BROKERS_DOWN,
     KafkaError._DESTROY,
+    KafkaError._DESTROY_BROKER,
     KafkaError._MAX_POLL_EXCEEDED,
     KafkaError._NOENT,
     KafkaError._RESOLVE,
     KafkaError._TIMED_OUT,
     KafkaError._TIMED_OUT_QUEUE,
     KafkaError._TRANSPORT,
+    KafkaError._UNKNOWN_BROKER,
     KafkaError._UNKNOWN_PARTITION,
     KafkaError._UNKNOWN_TOPIC,
     KafkaError._WAIT_COORD,
-    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
-    KafkaError.COORDINATOR_NOT_AVAILABLE,
-    KafkaError.LEADER_NOT_AVAILABLE,
-    KafkaError.NOT_COORDINATOR,
-    KafkaError.NOT_LEADER_FOR_PARTITION,
-    KafkaError.OFFSET_NOT_AVAILABLE,
-    KafkaError.REQUEST_TIMED_OUT,
-    KafkaError.UNKNOWN_TOPIC_ID,
-    KafkaError.UNKNOWN_TOPIC_OR_PART,
 }
-_OUT_OF_RANGE = {KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION}
-_TIMEOUT = {"request_timeout": client.REQUEST_SECONDS}
 
 
-def _config(connection: Connection) -> dict[str, Any]:
+def _config(connection: Connection, servers: Sequence[str]) -> dict[str, Any]:
     config = {
         "allow.auto.create.topics": False,
-        "bootstrap.servers": ",".join(connection.servers),
+        "bootstrap.servers": servers[0],  # a frozen one among them would cost seconds
         "client.id": "streamlearn",
         "enable.metrics.push": False,
         "logger": _LOGGER,
@@ -60,75 +49,85 @@ def _config(connection: Connection) -> dict[str, Any]:
         "ssl.certificate.location": connection.ssl_certfile,
         "ssl.key.location": connection.ssl_keyfile or connection.ssl_certfile,
         "ssl.key.password": connection.ssl_password,
+        "topic.metadata.refresh.interval.ms": client.METADATA_MS,
     }
     return {name: value for name, value in config.items() if value is not None}
 
 
 def _ours(error: Any) -> BrokerError:
-    kind = Unreachable if error.code() in _PASSING else BrokerError
-    if error.code() in _OUT_OF_RANGE:
-        kind = OffsetOutOfRange
-    return kind(f"{error.name().lstrip('_')}: {error.str()}")
+    # This library marks errors as retriable only in transactions; the other has Kafka's list.
+    from kafka.errors import for_code
+
+    code, text = error.code(), f"{error.name().lstrip('_')}: {error.str()}"
+    if code in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
+        return client.OffsetOutOfRange(text)
+    retriable = code in _RETRIABLE_LOCAL_ERRORS or (code > 0 and for_code(code).retriable)
+    return Retriable(text) if retriable else BrokerError(text)
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _translated(unless: int | None = None) -> Iterator[None]:
     try:
         yield
     except KafkaException as error:
-        raise _ours(error.args[0]) from error
+        if error.args[0].code() != unless:
+            raise _ours(error.args[0]) from error
 
 
 def _places(topic: str, offsets: Offsets) -> list[Any]:
     return [TopicPartition(topic, partition, int(at)) for partition, at in offsets.items()]
 
 
-class Admin:
-    def __init__(self, connection: Connection, seconds: float) -> None:
-        self._connection = connection
-        self._committers: dict[str, Any] = {}
-        with _translated():
-            self._admin = admin.AdminClient(_config(connection))
-            try:
-                self._admin.list_topics(timeout=seconds)
-            finally:
-                self._admin.poll(0)
+def _only(futures: Mapping[Any, Any]) -> Any:
+    (future,) = futures.values()
+    return future.result()
 
-    def _answer(self, futures: Mapping[Any, Any], *, unless: int | None = None) -> Any:
-        """The result of a request about one thing, or None if it ends in the error `unless`."""
-        (future,) = futures.values()
+
+class Admin:
+    @_translated()
+    def __init__(self, connection: Connection, servers: Sequence[str]) -> None:
+        self._config = _config(connection, servers)
+        self._committers: dict[str, Any] = {}
+        self._admin = admin.AdminClient(self._config)
         try:
-            return future.result()
-        except KafkaException as error:
-            if error.args[0].code() == unless:
-                return None
-            raise _ours(error.args[0]) from error
+            self._first_metadata = self._admin.list_topics(timeout=client.REQUEST_SECONDS)
+        finally:
+            self._admin.poll(0)  # Log lines queue up until they are polled.
+
+    def brokers(self) -> list[str]:
+        return [server_at(it.host, it.port) for it in self._first_metadata.brokers.values()]
 
     @_translated()
     def topic_names(self) -> list[str]:
         return list(self._admin.list_topics(timeout=client.REQUEST_SECONDS).topics)
 
-    @_translated()
+    @_translated(unless=KafkaError.UNKNOWN_TOPIC_OR_PART)
     def describe(self, topic: str) -> client.TopicInfo | None:
-        self._admin.poll(0)  # Log lines queue up until they are polled.
-        # While the broker is down, this call waits quietly where the next would keep a core busy.
-        self._admin.list_topics(topic, client.REQUEST_SECONDS)
-        asked = self._admin.describe_topics(confluent.TopicCollection([topic]), **_TIMEOUT)
-        found = self._answer(asked, unless=KafkaError.UNKNOWN_TOPIC_OR_PART)
-        if found is None:
-            return None
+        self._admin.poll(0)
+        # While the brokers are down, this call waits quietly where the next would keep a core busy.
+        listed = self._admin.list_topics(topic, client.REQUEST_SECONDS).topics[topic]
+        if listed.error:
+            raise KafkaException(listed.error)
+        found = _only(self._admin.describe_topics(confluent.TopicCollection([topic]), **_TIMEOUT))
         high = found.topic_id.get_most_significant_bits() % 2**64
         bits = high << 64 | found.topic_id.get_least_significant_bits() % 2**64
-        return client.TopicInfo(str(uuid.UUID(int=bits)) if bits else None, len(found.partitions))
+        parts = listed.partitions.values()
+        return client.TopicInfo(
+            str(uuid.UUID(int=bits)) if bits else None,
+            len(parts),
+            min(len(part.replicas) for part in parts),
+            frozenset(part.id for part in parts if part.leader >= 0),
+        )
 
-    def create(self, topic: str, partitions: int | None, config: Mapping[str, str]) -> None:
-        wanted = admin.NewTopic(topic, partitions or -1, config=dict(config))
-        asked = self._admin.create_topics([wanted], **_TIMEOUT)
-        self._answer(asked, unless=KafkaError.TOPIC_ALREADY_EXISTS)
+    @_translated(unless=KafkaError.TOPIC_ALREADY_EXISTS)
+    def create(self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
+        wanted = admin.NewTopic(topic, partitions, replicas, config=dict(config))
+        _only(self._admin.create_topics([wanted], **_TIMEOUT))
 
+    @_translated()
     def config(self, topic: str) -> dict[str, str]:
         asked = self._admin.describe_configs([admin.ConfigResource("topic", topic)], **_TIMEOUT)
-        return {name: setting.value for name, setting in self._answer(asked).items()}
+        return {name: setting.value for name, setting in _only(asked).items()}
 
     @_translated()
     def offsets(self, topic: str, partitions: Collection[int], edge: client.Edge) -> Offsets:
@@ -141,22 +140,23 @@ class Admin:
         )
         return {place.partition: future.result().offset for place, future in asked.items()}
 
-    @_translated()
+    @_translated(unless=KafkaError.GROUP_ID_NOT_FOUND)
+    def has_members(self, group: str) -> bool:
+        return bool(_only(self._admin.describe_consumer_groups([group], **_TIMEOUT)).members)
+
     def committed(self, group: str, topic: str) -> Offsets:
         found = self.describe(topic)
-        places = [TopicPartition(topic, p) for p in range(found.partitions if found else 0)]
-        answers = places and self._committer(group).committed(places, client.REQUEST_SECONDS)
-        return {at.partition: at.offset for at in _checked(answers) if at.offset >= 0}
+        places = [TopicPartition(topic, p) for p in range(found.partitions if found else 1)]
+        answers = self._as_group(group, lambda it: it.committed(places, client.REQUEST_SECONDS))
+        return {at.partition: at.offset for at in answers if at.offset >= 0}
+
+    def commit(self, group: str, topic: str, offsets: Offsets) -> None:
+        places = _places(topic, offsets)
+        self._as_group(group, lambda it: it.commit(offsets=places, asynchronous=False))
 
     @_translated()
-    def commit(self, group: str, topic: str, offsets: Offsets) -> None:
-        _checked(self._committer(group).commit(offsets=_places(topic, offsets), asynchronous=False))
-
-    def _committer(self, group: str) -> Any:
-        """A consumer that reads nothing.
-
-        The admin client's own calls about groups can abort the process when a broker restarts.
-        """
+    def _as_group(self, group: str, call: Callable[[Any], list[Any]]) -> list[Any]:
+        """Through a consumer: the admin client's calls can abort the process in a restart."""
         if group not in self._committers:
             milliseconds = int(client.REQUEST_SECONDS * 1000)
             config = {
@@ -165,9 +165,17 @@ class Admin:
                 "session.timeout.ms": milliseconds,  # how long a commit waits for a coordinator
                 "socket.timeout.ms": milliseconds,
             }
-            self._committers[group] = confluent.Consumer(_config(self._connection) | config)
-        self._committers[group].poll(0)
-        return self._committers[group]
+            self._committers[group] = confluent.Consumer(self._config | config)
+        try:
+            places = call(self._committers[group])
+        finally:
+            # A missing right shows only here, while the call just times out.
+            if (event := self._committers[group].poll(0)) is not None:
+                raise _ours(event.error())
+        for place in places:
+            if place.error:
+                raise _ours(place.error)
+        return places
 
     def close(self) -> None:
         """The library closes an admin client when it is collected, and has no other way."""
@@ -175,20 +183,13 @@ class Admin:
             client.close_promptly(committer.close)
 
 
-def _checked(places: list[Any]) -> list[Any]:
-    for place in places:
-        if place.error:
-            raise _ours(place.error)
-    return places
-
-
 class Consumer:
-    # The library insists on a group, though a consumer that only assigns never uses it.
-    _ignored: Collection[int] = {KafkaError.GROUP_AUTHORIZATION_FAILED}
-
-    def __init__(self, connection: Connection, topic: str, group: str = "streamlearn") -> None:
-        self._topic = topic
-        self._positions: Offsets = {}
+    @_translated()
+    def __init__(
+        self, connection: Connection, servers: Sequence[str], topic: str, group: str, member: bool
+    ) -> None:
+        self._topic, self._member = topic, member
+        self._ends: Offsets = {}
         config = {
             "auto.offset.reset": "error",
             "check.crcs": True,
@@ -197,21 +198,33 @@ class Consumer:
             "enable.partition.eof": True,
             "fetch.max.bytes": client.FETCH_BYTES,
             "fetch.queue.backoff.ms": 10,
-            "group.id": group,
+            "group.id": group,  # the library insists on one, even if it only assigns
             "heartbeat.interval.ms": client.HEARTBEAT_MS,
             "isolation.level": "read_committed",
             "max.partition.fetch.bytes": client.PARTITION_FETCH_BYTES,
             "partition.assignment.strategy": "range",
             "queued.max.messages.kbytes": client.FETCH_BYTES // 1024,
             "session.timeout.ms": client.SESSION_MS,
-            "topic.metadata.refresh.interval.ms": client.GROUP_METADATA_MS,
         }
-        with _translated():
-            self._consumer = confluent.Consumer(_config(connection) | config)
+        self._consumer = confluent.Consumer(_config(connection, servers) | config)
+
+    def join(self, on_rebalance: Callable[[Rebalance], None], stopping: Callable[[], bool]) -> None:
+        def on_assign(consumer: Any, assigned: Sequence[Any]) -> None:
+            # The library cannot seek in a partition that was paused before its first fetch.
+            consumer.assign([])
+            self._on_rebalance(Rebalance(frozenset(place.partition for place in assigned)))
+
+        self._on_rebalance = on_rebalance
+        self._consumer.subscribe(
+            [self._topic],
+            on_assign=on_assign,
+            on_revoke=lambda *_: self._on_rebalance(Rebalance()),
+            on_lost=lambda *_: self._on_rebalance(Rebalance(lost=True)),
+        )
 
     @_translated()
     def assign(self, offsets: Offsets) -> None:
-        self._positions = dict(offsets)
+        self._ends = {}
         self._consumer.resume(self._consumer.assignment())
         self._consumer.assign(_places(self._topic, offsets))
 
@@ -219,103 +232,63 @@ class Consumer:
     def pause(self, partition: int) -> None:
         self._consumer.pause([TopicPartition(self._topic, partition)])
 
-    def poll(
-        self, seconds: float, limit: int, *, keys: bool = False, timestamps: bool = False
-    ) -> list[Messages]:
-        polled = self._consume(seconds, limit)
-        events = list(filter(Message.error, polled))
-        ends = self._partition_ends(events)
-        if events:
-            polled = [message for message in polled if message.error() is None]
-        by_partition: dict[int, list[Any]] = {}
-        for partition, run in groupby(polled, Message.partition):
-            by_partition.setdefault(partition, []).extend(run)
-        chunks = [
-            Messages(
-                partition,
-                list(map(Message.offset, messages)),
-                list(map(Message.value, messages)),
-                list(map(Message.key, messages)) if keys else None,
-                [message.timestamp()[1] for message in messages] if timestamps else None,
-            )
-            for partition, messages in by_partition.items()
-        ]
-        for chunk in chunks:
-            self._positions[chunk.partition] = chunk.offsets[-1] + 1
-        for partition, end in ends.items():
-            self._positions[partition] = max(self._positions[partition], end)
-        return chunks
-
     @_translated()
-    def _consume(self, seconds: float, limit: int) -> list[Any]:
+    def poll(self, seconds: float, limit: int, keys: bool, timestamps: bool) -> list[Fetched]:
         # Asked for many, the library waits to fill the batch; so wait for the first one only.
         polled: list[Any] = self._consumer.consume(1, seconds)
         if polled and limit > 1:
             polled += self._consumer.consume(limit - 1, 0)
-        return polled
+        if events := list(filter(Message.error, polled)):
+            self._handle(events)
+            polled = [message for message in polled if message.error() is None]
+        by_partition: dict[int, list[Any]] = {}
+        for partition, run in groupby(polled, Message.partition):
+            by_partition.setdefault(partition, []).extend(run)
+        return [
+            Fetched(
+                partition,
+                client.offsets_of(run, Message.offset),
+                list(map(Message.value, run)),
+                list(map(Message.key, run)) if keys else None,
+                [message.timestamp()[1] for message in run] if timestamps else None,
+                epoch=-1 if run[0].leader_epoch() is None else run[0].leader_epoch(),
+            )
+            for partition, messages in by_partition.items()
+            for run in client.by_epoch(messages, Message.leader_epoch)
+        ]
 
-    def _partition_ends(self, events: Sequence[Any]) -> Offsets:
-        """Errors and ends of partitions come among the messages. Raise those, return these."""
-        ends = {}
+    def _handle(self, events: Sequence[Any]) -> None:
+        """Errors and ends of partitions come among the messages."""
         for event in events:
             code = event.error().code()
             if code == KafkaError._PARTITION_EOF:
-                ends[event.partition()] = event.offset()
-            elif code not in _PASSING and code not in self._ignored:
-                raise _ours(event.error())
-        return ends
+                self._ends[event.partition()] = event.offset()
+            elif code != KafkaError.GROUP_AUTHORIZATION_FAILED or self._member:
+                with suppress(Retriable):
+                    raise _ours(event.error())
 
-    def positions(self) -> Offsets:
-        return dict(self._positions)
-
-    def close(self) -> None:
-        client.close_promptly(self._consumer.close)
-
-
-class Member(Consumer):
-    _ignored = ()
-
-    def __init__(
-        self, connection: Connection, topic: str, group: str, stopping: Callable[[], bool]
-    ) -> None:
-        super().__init__(connection, topic, group)
-        self._notes = client.RebalanceNotes()
-        self._consumer.subscribe(
-            [topic],
-            on_assign=self._on_assign,
-            on_revoke=lambda *_: self._on_revoke(lost=False),
-            on_lost=lambda *_: self._on_revoke(lost=True),
-        )
-
-    def _consume(self, seconds: float, limit: int) -> list[Any]:
-        before = self._notes.count
-        polled = super()._consume(seconds, limit)
-        return polled if self._notes.count == before else []
-
-    def take_rebalance(self) -> client.Rebalance | None:
-        return self._notes.take()
+    def position(self, partition: int) -> int:
+        return self._ends.get(partition, 0)
 
     def commit(self, offsets: Offsets) -> None:
         with suppress(KafkaException):
             self._consumer.commit(offsets=_places(self._topic, offsets), asynchronous=True)
 
-    def _on_assign(self, consumer: Any, assigned: Sequence[Any]) -> None:
-        # The library cannot seek in a partition that was paused before its first fetch.
-        consumer.assign([])
-        self._notes.note([place.partition for place in assigned])
-
-    def _on_revoke(self, *, lost: bool) -> None:
-        self._positions = {}
-        self._notes.note(lost=lost)
+    def close(self) -> None:
+        self._on_rebalance = lambda _: None
+        client.close_promptly(self._consumer.close)
 
 
 class Producer:
-    def __init__(self, connection: Connection, max_bytes: int, compress: bool) -> None:
+    @_translated()
+    def __init__(
+        self, connection: Connection, servers: Sequence[str], max_bytes: int, batch_bytes: int
+    ) -> None:
         failures: list[Any] = []
         self._failures = failures
         config = {
-            "batch.size": min(client.BATCH_BYTES, max_bytes),
-            "compression.type": "zstd" if compress else "none",
+            "batch.size": batch_bytes,
+            "bootstrap.servers": ",".join(servers),  # it returns to them when it has lost all
             "delivery.report.only.error": True,
             "enable.idempotence": True,
             "linger.ms": client.LINGER_MS,
@@ -323,35 +296,37 @@ class Producer:
             "message.timeout.ms": 0,
             "on_delivery": lambda error, _: failures.append(error),
             "partitioner": "murmur2_random",
+            "queue.buffering.max.kbytes": 2**31 - 1,
+            "request.timeout.ms": client.WRITE_MS,
+            "socket.timeout.ms": client.WRITE_MS,
         }
-        with _translated():
-            self._producer = confluent.Producer(_config(connection) | config)
+        self._producer = confluent.Producer(_config(connection, servers) | config)
 
+    @_translated()
     def send(
         self,
         topic: str,
-        values: Sequence[bytes],
-        keys: Sequence[bytes | None] | None = None,
-        partition: int | None = None,
-        headers: client.Headers = (),
-    ) -> int:
-        produce, queued = self._producer.produce, 0
-        target = -1 if partition is None else partition
-        with suppress(BufferError), _translated():
-            for value, key in zip(values, keys or repeat(None), strict=False):
-                if headers:
-                    produce(topic, value, key, target, headers=list(headers))
-                else:  # Keywords slow the call down.
-                    produce(topic, value, key, target)
-                queued += 1
-        return queued
+        values: Iterable[bytes],
+        keys: Iterable[bytes | None],
+        partition: int | None,
+        headers: client.Headers,
+    ) -> None:
+        produce, target = self._producer.produce, -1 if partition is None else partition
+        for value, key in zip(values, keys, strict=False):
+            if headers:
+                produce(topic, value, key, target, headers=list(headers))
+            else:  # Keywords slow the call down.
+                produce(topic, value, key, target)
 
     @_translated()
-    def flush(self, seconds: float) -> bool:
+    def flush(self, seconds: float) -> int:
         waiting: int = self._producer.flush(seconds)
         if self._failures:
             raise BrokerError(str(_ours(self._failures[0])))
-        return waiting == 0
+        return waiting
+
+    def reconnect(self, servers: Sequence[str]) -> None:
+        """The library does so by itself."""
 
     def close(self) -> None:
         self._producer.purge()

@@ -1,51 +1,38 @@
-"""The client seam on kafka-python."""
+"""The interface of `client`, on kafka-python."""
 
+import selectors
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import kafka
-from kafka import errors
+from kafka import OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import ConfigResource, OffsetSpec
+from kafka.cluster import ClusterMetadata
 from kafka.coordinator.assignors.range import RangePartitionAssignor
-from kafka.net.compat import KafkaNetClient
-from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from streamlearn.broker import client
-from streamlearn.broker.client import BrokerError, OffsetOutOfRange, Offsets, Unreachable
-from streamlearn.broker.settings import Connection
-from streamlearn.stream import Messages
+from streamlearn.broker.client import BrokerError, Fetched, Offsets, Rebalance, Retriable
+from streamlearn.broker.settings import Connection, server_at
 
-client.tame_logger("kafka")
+client.redirect_log("kafka")
+# The clients accept this setting but do not hand it on, and would bring a deleted topic back.
+ClusterMetadata.DEFAULT_CONFIG["allow_auto_create_topics"] = False
 
 _FOREVER_MS = 2**31 - 1
-_STUCK_JOIN_SECONDS = client.SESSION_MS / 1000 + 3
+_STUCK_JOIN_SECONDS = client.SESSION_MS / 1000 + 5
 """A sound join waits out a dead member's session at most. On a busy machine one can get lost."""
 
 
-class _Network(KafkaNetClient):  # type: ignore[misc]
-    """Mends two faults of the library, through its `kafka_client` setting."""
-
-    def __init__(self, **config: Any) -> None:
-        super().__init__(**config)
-        # The clients accept this setting, but do not hand it on to where it acts.
-        self.cluster.config["allow_auto_create_topics"] = False
-
-    def poll(self, timeout_ms: float | None = None, future: Any = None) -> Any:
-        # A producer with messages to send would keep a core busy for a whole outage.
-        if not any(self.is_ready(broker.node_id) for broker in self.cluster.brokers()):
-            time.sleep(0.005)
-        return super().poll(timeout_ms, future)
-
-
-def _config(connection: Connection, seconds: float = client.REQUEST_SECONDS) -> dict[str, Any]:
+def _config(connection: Connection, servers: Sequence[str]) -> dict[str, Any]:
     return {
-        "bootstrap_servers": connection.servers,
-        "bootstrap_timeout_ms": seconds * 1000,
+        "bootstrap_servers": servers[0],  # a frozen one among them would use up the time-out
+        "bootstrap_timeout_ms": client.REQUEST_SECONDS * 1000,
         "client_id": "streamlearn",
-        "kafka_client": _Network,
+        "metadata_max_age_ms": client.METADATA_MS,
         "reconnect_backoff_max_ms": client.RECONNECT_MS,
         "security_protocol": connection.security_protocol,
         "sasl_mechanism": connection.mechanism,
@@ -55,25 +42,35 @@ def _config(connection: Connection, seconds: float = client.REQUEST_SECONDS) -> 
     }
 
 
+def _retriable(error: Any) -> bool:
+    return isinstance(error, errors.RetriableError | errors.UnknownBrokerIdError)
+
+
 @contextmanager
 def _translated() -> Iterator[None]:
     try:
         yield
     except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
-        raise OffsetOutOfRange(str(error)) from error
+        raise client.OffsetOutOfRange(str(error)) from error
     except errors.KafkaError as error:
-        # The library would retry a damaged batch, but its consumer never gets past one.
-        passing = error.retriable and not isinstance(error, errors.CorruptRecordError)
-        raise (Unreachable if passing else BrokerError)(str(error)) from error
+        raise (Retriable if _retriable(error) else BrokerError)(str(error)) from error
+
+
+def _commits(topic: str, offsets: Offsets) -> dict[Any, Any]:
+    return {TopicPartition(topic, p): OffsetAndMetadata(at) for p, at in offsets.items()}
 
 
 class Admin:
-    def __init__(self, connection: Connection, seconds: float) -> None:
-        self._config = _config(connection, seconds)
-        self._config["request_timeout_ms"] = int(client.REQUEST_SECONDS * 1000)
-        self._coordinator_failed = False
-        with _translated():
-            self._admin = kafka.KafkaAdminClient(**self._config)
+    @_translated()
+    def __init__(self, connection: Connection, servers: Sequence[str]) -> None:
+        self._admin = kafka.KafkaAdminClient(
+            **_config(connection, servers), request_timeout_ms=int(client.REQUEST_SECONDS * 1000)
+        )
+
+    @_translated()
+    def brokers(self) -> list[str]:
+        found = self._admin.describe_cluster()["brokers"]
+        return [server_at(broker["host"], broker["port"]) for broker in found]
 
     @_translated()
     def topic_names(self) -> list[str]:
@@ -86,22 +83,29 @@ class Admin:
             return None
         if found["error_code"]:
             raise errors.for_code(found["error_code"])()
-        return client.TopicInfo(found.get("topic_id"), len(found["partitions"]))
+        parts = found["partitions"]
+        replicas = min(len(part["replica_nodes"]) for part in parts)
+        online = frozenset(part["partition_index"] for part in parts if part["leader_id"] >= 0)
+        return client.TopicInfo(found.get("topic_id"), len(parts), replicas, online)
 
     @_translated()
-    def create(self, topic: str, partitions: int | None, config: Mapping[str, str]) -> None:
-        wanted = {topic: {"num_partitions": partitions or -1, "configs": config}}
-        (result,) = self._admin.create_topics(wanted, raise_errors=False)["topics"]
+    def create(self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
+        wanted = {"num_partitions": partitions, "replication_factor": replicas, "configs": config}
+        (result,) = self._admin.create_topics({topic: wanted}, raise_errors=False)["topics"]
         if result["error_code"] not in (0, errors.TopicAlreadyExistsError.errno):
             raise errors.for_code(result["error_code"])(result["error_message"])
 
     @_translated()
     def config(self, topic: str) -> dict[str, str]:
         found = self._admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
-        if not (settings := found["topic"][topic]):
-            # The library drops the error code of this answer.
-            raise BrokerError(f"The broker does not show the settings of topic {topic}.")
-        return {name: setting["value"] for name, setting in settings.items()}
+        if settings := found.get("topic", {}).get(topic):
+            return {name: setting["value"] for name, setting in settings.items()}
+        # The library drops this answer's error code. The broker may not know a new topic yet.
+        (about,) = self._admin.describe_topics([topic])
+        unknown = about["error_code"] == errors.UnknownTopicOrPartitionError.errno
+        if unknown or "DESCRIBE_CONFIGS" in (about.get("authorized_operations") or ()):
+            raise Retriable("the broker does not show them")
+        raise BrokerError("the right DescribeConfigs is missing")
 
     @_translated()
     def offsets(self, topic: str, partitions: Collection[int], edge: client.Edge) -> Offsets:
@@ -112,139 +116,102 @@ class Admin:
         )
         return {place.partition: at.offset for place, at in found.items()}
 
+    @_translated()
+    def has_members(self, group: str) -> bool:
+        return bool(self._admin.describe_groups([group])[group]["members"])
+
+    @_translated()
     def committed(self, group: str, topic: str) -> Offsets:
-        with self._asking_coordinator():
-            found = self._admin.list_group_offsets(group)[group]
+        found = self._admin.list_group_offsets(group)[group]
         return {place.partition: at.offset for place, at in found.items() if place.topic == topic}
 
+    @_translated()
     def commit(self, group: str, topic: str, offsets: Offsets) -> None:
-        with self._asking_coordinator():
-            for outcome in self._admin.alter_group_offsets(
-                group, _commits(topic, offsets)
-            ).values():
-                if outcome is not errors.NoError:
-                    raise outcome()
+        for outcome in self._admin.alter_group_offsets(group, _commits(topic, offsets)).values():
+            if outcome is not errors.NoError:
+                raise outcome()
 
     def close(self) -> None:
         client.close_promptly(self._admin.close)
 
-    @contextmanager
-    def _asking_coordinator(self) -> Iterator[None]:
-        """The library remembers a group's coordinator for good, so start anew after a failure."""
-        with _translated():
-            if self._coordinator_failed:
-                stale, self._admin = self._admin, kafka.KafkaAdminClient(**self._config)
-                self._coordinator_failed = False
-                stale.close()
-            try:
-                yield
-            except errors.RetriableError:
-                self._coordinator_failed = True
-                raise
 
+class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+    @_translated()
+    def __init__(
+        self, connection: Connection, servers: Sequence[str], topic: str, group: str, member: bool
+    ) -> None:
+        self._topic, self._member, self._joining = topic, member, False
+        self._consumer = kafka.KafkaConsumer(
+            **_config(connection, servers),
+            auto_offset_reset="none",
+            enable_auto_commit=False,
+            fetch_max_bytes=client.FETCH_BYTES,
+            group_id=group if member else None,
+            heartbeat_interval_ms=client.HEARTBEAT_MS,
+            isolation_level="read_committed",
+            max_partition_fetch_bytes=client.PARTITION_FETCH_BYTES,
+            metrics_enabled=False,
+            partition_assignment_strategy=[RangePartitionAssignor],
+            session_timeout_ms=client.SESSION_MS,
+        )
+        if member:
+            # A leader that does not know the topic yet hands out nothing, and must join again.
+            with suppress(errors.KafkaError):
+                self._consumer.partitions_for_topic(topic)
 
-def _commits(topic: str, offsets: Offsets) -> dict[Any, Any]:
-    return {TopicPartition(topic, p): OffsetAndMetadata(at) for p, at in offsets.items()}
-
-
-class Consumer:
-    def __init__(self, connection: Connection, topic: str, **group_config: Any) -> None:
-        self._topic = topic
-        self._reading: list[Any] = []
-        with _translated():
-            self._consumer = kafka.KafkaConsumer(
-                **_config(connection),
-                **group_config,
-                auto_offset_reset="none",
-                enable_auto_commit=False,
-                fetch_max_bytes=client.FETCH_BYTES,
-                isolation_level="read_committed",
-                max_partition_fetch_bytes=client.PARTITION_FETCH_BYTES,
-                metrics_enabled=False,
-            )
+    def join(self, on_rebalance: Callable[[Rebalance], None], stopping: Callable[[], bool]) -> None:
+        self._on_rebalance, self._stopping, self._joining = on_rebalance, stopping, True
+        self._consumer.subscribe([self._topic], listener=self)
 
     def assign(self, offsets: Offsets) -> None:
-        self._reading = [TopicPartition(self._topic, partition) for partition in offsets]
-        self._select()
-        for place in self._reading:
+        places = [TopicPartition(self._topic, partition) for partition in offsets]
+        if not self._member:
+            self._consumer.assign(places)
+        self._consumer.pause(*self._consumer.assignment())
+        for place in places:
             self._consumer.seek(place, int(offsets[place.partition]))
-        self._consumer.resume(*self._reading)
-
-    def _select(self) -> None:
-        self._consumer.assign(self._reading)
+        self._consumer.resume(*places)
 
     def pause(self, partition: int) -> None:
         self._consumer.pause(TopicPartition(self._topic, partition))
 
-    def poll(
-        self, seconds: float, limit: int, *, keys: bool = False, timestamps: bool = False
-    ) -> list[Messages]:
-        polled = {}
-        with suppress(Unreachable), _translated():
-            polled = self._consumer.poll(seconds * 1000, limit)
+    def poll(self, seconds: float, limit: int, keys: bool, timestamps: bool) -> list[Fetched]:
+        polled, since = self._poll(seconds, limit), time.monotonic()
+        # The library throws away a join that ends between polls, and the group starts over.
+        while self._joining and not self._stopping():
+            if time.monotonic() - since > _STUCK_JOIN_SECONDS:
+                raise Retriable("the group does not settle")
+            self._poll(0.2, 1)
         return [
-            Messages(
+            Fetched(
                 place.partition,
-                [record.offset for record in records],
-                [record.value for record in records],
-                [record.key for record in records] if keys else None,
-                [record.timestamp for record in records] if timestamps else None,
+                client.offsets_of(run, attrgetter("offset")),
+                [record.value for record in run],
+                [record.key for record in run] if keys else None,
+                [record.timestamp for record in run] if timestamps else None,
+                epoch=run[0].leader_epoch,
             )
             for place, records in polled.items()
+            for run in client.by_epoch(records, attrgetter("leader_epoch"))
         ]
 
+    def _poll(self, seconds: float, limit: int) -> dict[Any, list[Any]]:
+        with suppress(Retriable), _translated():
+            return dict(self._consumer.poll(seconds * 1000, limit))
+        time.sleep(seconds)
+        return {}
+
     @_translated()
-    def positions(self) -> Offsets:
-        return {place.partition: self._consumer.position(place, 0) for place in self._reading}
-
-    def close(self) -> None:
-        client.close_promptly(lambda: self._consumer.close(autocommit=False, timeout_ms=1000))
-
-
-class Member(Consumer, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(
-        self, connection: Connection, topic: str, group: str, stopping: Callable[[], bool]
-    ) -> None:
-        super().__init__(
-            connection,
-            topic,
-            group_id=group,
-            heartbeat_interval_ms=client.HEARTBEAT_MS,
-            metadata_max_age_ms=client.GROUP_METADATA_MS,
-            partition_assignment_strategy=[RangePartitionAssignor],
-            session_timeout_ms=client.SESSION_MS,
-        )
-        self._stopping = stopping
-        self._notes = client.RebalanceNotes()
-        self._joining = True
-        with _translated():
-            # A leader that does not know the topic yet hands out nothing, and must join again.
-            self._consumer.partitions_for_topic(topic)
-        self._consumer.subscribe([topic], listener=self)
-
-    def _select(self) -> None:
-        self._consumer.pause(*self._consumer.assignment())
-
-    def poll(
-        self, seconds: float, limit: int, *, keys: bool = False, timestamps: bool = False
-    ) -> list[Messages]:
-        polled = super().poll(seconds, limit, keys=keys, timestamps=timestamps)
-        # The library throws away a join that ends between polls, and the group starts over.
-        since = time.monotonic()
-        while self._joining and not self._stopping():
-            super().poll(0.2, 1)
-            if self._joining and time.monotonic() - since > _STUCK_JOIN_SECONDS:
-                self._consumer.unsubscribe()
-                self._consumer.subscribe([self._topic], listener=self)
-                since = time.monotonic()
-        return polled
-
-    def take_rebalance(self) -> client.Rebalance | None:
-        return self._notes.take()
+    def position(self, partition: int) -> int:
+        return int(self._consumer.position(TopicPartition(self._topic, partition), 0))
 
     def commit(self, offsets: Offsets) -> None:
         with suppress(errors.KafkaError):
             self._consumer.commit_async(_commits(self._topic, offsets))
+
+    def close(self) -> None:
+        self._on_rebalance = lambda _: None
+        client.close_promptly(lambda: self._consumer.close(autocommit=False, timeout_ms=1000))
 
     def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
         self._consumer.pause(*assigned)
@@ -252,15 +219,27 @@ class Member(Consumer, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
             # Even a paused partition must have some position, or polling raises.
             self._consumer.seek(place, 0)
         self._joining = False
-        self._notes.note([place.partition for place in assigned])
+        self._on_rebalance(Rebalance(frozenset(place.partition for place in assigned)))
 
     def on_partitions_revoked(self, revoked: Collection[Any], lost: bool = False) -> None:
-        self._reading = []
         self._joining = True
-        self._notes.note(lost=lost)
+        self._on_rebalance(Rebalance(lost=lost))
 
     def on_partitions_lost(self, lost: Collection[Any]) -> None:
         self.on_partitions_revoked(lost, lost=True)
+
+
+class _PacedSelector(selectors.DefaultSelector):
+    """A producer with messages to send would keep a core busy for a whole outage."""
+
+    _in_vain = 0
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if self._in_vain > 100 and timeout is not None:
+            timeout = max(timeout, 0.01)
+        events = super().select(timeout)
+        self._in_vain = 0 if events else self._in_vain + 1
+        return events
 
 
 class _ClosableProducer(kafka.KafkaProducer):  # type: ignore[misc]
@@ -272,44 +251,66 @@ class _ClosableProducer(kafka.KafkaProducer):  # type: ignore[misc]
 
 
 class Producer:
-    def __init__(self, connection: Connection, max_bytes: int, compress: bool) -> None:
-        self._receipts: list[Any] = []
-        with _translated():
-            self._producer = _ClosableProducer(
-                **_config(connection),
-                batch_size=min(client.BATCH_BYTES, max_bytes),
-                compression_type="zstd" if compress else None,
-                delivery_timeout_ms=_FOREVER_MS,
-                enable_idempotence=True,
-                linger_ms=client.LINGER_MS,
-                max_block_ms=250,
-                max_request_size=max_bytes,
-                metrics_enabled=False,
-            )
+    def __init__(
+        self, connection: Connection, servers: Sequence[str], max_bytes: int, batch_bytes: int
+    ) -> None:
+        self._connection, self._sizes = connection, (max_bytes, batch_bytes)
+        self._unsent: deque[tuple[Any, ...]] = deque()
+        self._sent: list[tuple[Any, tuple[Any, ...]]] = []
+        self._producer = self._open(servers)
+
+    @_translated()
+    def _open(self, servers: Sequence[str]) -> Any:
+        return _ClosableProducer(
+            **_config(self._connection, servers),
+            batch_size=self._sizes[1],
+            delivery_timeout_ms=_FOREVER_MS,
+            enable_idempotence=True,
+            linger_ms=client.LINGER_MS,
+            max_block_ms=250,
+            max_request_size=self._sizes[0],
+            metrics_enabled=False,
+            request_timeout_ms=client.WRITE_MS,
+            selector=_PacedSelector,
+        )
 
     def send(
         self,
         topic: str,
-        values: Sequence[bytes],
-        keys: Sequence[bytes | None] | None = None,
-        partition: int | None = None,
-        headers: client.Headers = (),
-    ) -> int:
-        send, keep, listed = self._producer.send, self._receipts.append, list(headers)
-        before = len(self._receipts)
-        with suppress(Unreachable), _translated():
-            for value, key in zip(values, keys or repeat(None), strict=False):
-                keep(send(topic, value, key, listed, partition))
-        return len(self._receipts) - before
+        values: Iterable[bytes],
+        keys: Iterable[bytes | None],
+        partition: int | None,
+        headers: client.Headers,
+    ) -> None:
+        listed, pairs = list(headers), zip(values, keys, strict=False)
+        self._unsent.extend((topic, value, key, listed, partition) for value, key in pairs)
+        self._hand_over()
 
-    def flush(self, seconds: float) -> bool:
+    def _hand_over(self) -> None:
+        """The library takes no message until it knows the topic's partitions."""
+        send, unsent, sent = self._producer.send, self._unsent, self._sent
+        with suppress(Retriable), _translated():
+            while unsent:
+                sent.append((send(*unsent[0]), unsent.popleft()))
+
+    def flush(self, seconds: float) -> int:
+        self._hand_over()
         self._producer.flush(seconds)
         # The library's flush only logs a failure, so each receipt is read.
-        self._receipts = [sent for sent in self._receipts if not sent.is_done or sent.exception]
-        for sent in self._receipts:
-            if sent.exception:
-                raise BrokerError(str(sent.exception))
-        return not self._receipts
+        self._sent = [sent for sent in self._sent if not sent[0].succeeded()]
+        for receipt, _ in self._sent:
+            if receipt.exception and not _retriable(receipt.exception):
+                raise BrokerError(str(receipt.exception))
+        if self._sent and self._sent[0][0].failed():
+            time.sleep(seconds)  # until `reconnect` sends it again
+        return len(self._sent) + len(self._unsent)
+
+    def reconnect(self, servers: Sequence[str]) -> None:
+        """The library never returns to its bootstrap servers."""
+        old, self._producer = self._producer, self._open(servers)
+        self._unsent.extendleft(m for receipt, m in reversed(self._sent) if not receipt.succeeded())
+        self._sent = []
+        old.close(0)
 
     def close(self) -> None:
         self._producer.close(0)

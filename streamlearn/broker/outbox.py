@@ -1,48 +1,61 @@
 """Writing to topics without loss: bounded memory, patience in an outage, and a way to stop."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from itertools import repeat
 
-from streamlearn.broker.client import MAX_MESSAGE_BYTES, BrokerError, Headers
-from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.client import BrokerError, Headers, Producer
+from streamlearn.broker.cluster import Cluster, Interrupted
 from streamlearn.errors import StreamlearnError
 
 log = logging.getLogger(__name__)
 
-MAX_WAITING_MESSAGES = 20_000
-MAX_WAITING_BYTES = 16 * 1024 * 1024
+MAX_REQUEST_BYTES = 1_040_000
+"""With its header, a request stays under the 1,046,528 bytes at which Event Hubs hangs up."""
+BATCH_BYTES = 256 * 1024
+SAFE_BYTES = 16 * 1024
+"""Kafka's default batch size, which a topic is taken to accept when its settings are hidden."""
 FRAMING_BYTES = 200
 """More than a batch and a record add to a message's key, value and a few headers."""
+MAX_WAITING_MESSAGES = 20_000
+MAX_WAITING_BYTES = 16 * 1024 * 1024
 OUTAGE_SECONDS = 5.0
+RECONNECT_SECONDS = 10.0
 GRACE_SECONDS = 1.0
-_STEP_SECONDS = 0.05
 
 
 class Outbox:
-    """Writes to existing topics of a cluster that stays open. After a failure all calls raise."""
+    """Writes to existing topics. After a failure all calls raise."""
 
     def __init__(
-        self,
-        cluster: Cluster,
-        topics: Collection[str],
-        stopping: Callable[[], bool],
-        *,
-        compress: bool = False,
-        most_bytes: int = MAX_MESSAGE_BYTES,
+        self, cluster: Cluster, topics: Collection[str], max_bytes: int = MAX_REQUEST_BYTES
     ) -> None:
-        limit = min(cluster.message_limit(topic, most_bytes) for topic in topics)
+        configs = {topic: _visible_config(cluster, topic) for topic in topics}
+        limits = [int(config.get("max.message.bytes", 0)) for config in configs.values()]
+        limit = min([max_bytes, *filter(None, limits)])
+        safe = limit if all(limits) else min(limit, SAFE_BYTES)
         self.room = limit - FRAMING_BYTES
-        """How many bytes a message's key, value and headers may take together."""
-        self._producer = cluster.producer(limit, compress=compress)
-        self._where = f"{', '.join(topics)} on Kafka at {cluster.connection.bootstrap_server}"
-        self._admin = cluster.admin
-        self._topics = topics
-        self._deleted_topic: str | None = None
-        self._stopping = stopping
+        """The bytes that a message's key, value and headers may take, as far as is known."""
+        self.safe_room = safe - FRAMING_BYTES
+        """The same, counting `SAFE_BYTES` for a topic that hides its settings."""
+        self.need_keys = {
+            topic
+            for topic in topics
+            if "compact" in configs[topic].get("cleanup.policy", "compact")
+        }
+        """The topics that are compacted, or may be."""
+        self._cluster, self._topics = cluster, topics
+        self._where = f"{', '.join(topics)} on {cluster.name}"
+        sizes = limit, min(safe, BATCH_BYTES)
+        self._producer: Producer = cluster.patiently(
+            "write", lambda: cluster.client.Producer(cluster.connection, cluster.servers(), *sizes)
+        )
         self._waiting_messages = self._waiting_bytes = 0
+        self._deleted_topic: str | None = None
+        self._served_since = math.inf
         self._failure: StreamlearnError | None = None
 
     def send(
@@ -54,68 +67,81 @@ class Outbox:
         headers: Headers = (),
     ) -> None:
         """Queue the messages, waiting for the broker only when too many are unacknowledged."""
-        done = 0
 
-        def queue_more() -> bool:
-            nonlocal done
-            part = slice(done, done + MAX_WAITING_MESSAGES - self._waiting_messages)
-            some_values, some_keys = values[part], keys and keys[part]
-            queued = self._producer.send(topic, some_values, some_keys, partition, headers)
-            done += queued
-            self._waiting_messages += queued
-            self._waiting_bytes += sum(map(len, some_values[:queued]))
-            self._waiting_bytes += sum(map(len, filter(None, (some_keys or ())[:queued])))
-            if not queued:
-                self._producer.flush(_STEP_SECONDS)
-            return queued > 0
-
-        while done < len(values):
-            self._until(queue_more)
+        def queue(part: slice) -> None:
+            some_values, some_keys = values[part], keys[part] if keys else ()
+            self._producer.send(topic, some_values, some_keys or repeat(None), partition, headers)
+            self._waiting_messages += len(some_values)
+            self._waiting_bytes += sum(map(len, filter(None, [*some_values, *some_keys])))
             too_many = self._waiting_messages >= MAX_WAITING_MESSAGES
             if too_many or self._waiting_bytes >= MAX_WAITING_BYTES:
-                self.flush()
+                self._wait()
+
+        for start in range(0, len(values), 1000):
+            self._guarded(queue, slice(start, start + 1000))
 
     def flush(self) -> None:
         """Return once everything is acknowledged, however long that takes, unless stopping."""
-        self._until(lambda: self._producer.flush(_STEP_SECONDS))
-        self._waiting_messages = self._waiting_bytes = 0
+        self._guarded(self._wait)
 
     def close(self) -> None:
         self._producer.close()
 
-    def _until(self, succeeds: Callable[[], bool]) -> None:
+    def _guarded(self, action: Callable[..., None], *arguments: object) -> None:
         if self._failure is not None:
             raise self._failure
         try:
-            self._wait(succeeds)
-        except BrokerError as error:
-            self._failure = StreamlearnError(f"Cannot write to {self._where}: {error}")
+            action(*arguments)
+        except (BrokerError, Interrupted) as error:
+            cause = str(error) or "stopped before the last messages were acknowledged."
+            self._failure = StreamlearnError(f"Cannot write to {self._where}: {cause}")
             raise self._failure from error
 
-    def _wait(self, succeeds: Callable[[], bool]) -> None:
-        began = last_wanted = last_looked = time.monotonic()
-        in_outage = False
-        while not succeeds():
+    def _wait(self) -> None:
+        cluster, producer = self._cluster, self._producer
+        began = wanted_at = moved_at = looked_at = time.monotonic()
+        fewest, warned = math.inf, False
+        while waiting := producer.flush(0.05):
             now = time.monotonic()
             if self._deleted_topic is not None:
                 raise BrokerError(
                     f"topic {self._deleted_topic} was deleted. Run the command again."
                 )
-            if not self._stopping():
-                last_wanted = now
-            elif now - last_wanted > GRACE_SECONDS:
-                raise BrokerError("stopped before the last messages were acknowledged.")
-            if now - last_looked > OUTAGE_SECONDS:
-                if not in_outage:
+            if not cluster.stopping():
+                wanted_at = now
+            elif now - wanted_at > GRACE_SECONDS:
+                raise Interrupted
+            if waiting < fewest:
+                fewest, moved_at, looked_at, self._served_since = waiting, now, now, math.inf
+            if now - looked_at > OUTAGE_SECONDS:
+                if not warned:
                     log.warning("Messages to %s are not being acknowledged. Waiting.", self._where)
-                in_outage, last_looked = True, now
-                threading.Thread(target=self._look_for_topics, daemon=True).start()
-        if in_outage:
+                warned, looked_at = True, now
+                threading.Thread(target=self._look_at_topics, daemon=True).start()
+            if now - max(self._served_since, moved_at) > RECONNECT_SECONDS:
+                cluster.patiently("write", lambda: producer.reconnect(cluster.servers()))
+                moved_at = time.monotonic()
+        if warned:
             log.warning("Writing to %s again after %.0f s.", self._where, time.monotonic() - began)
+        self._waiting_messages = self._waiting_bytes = 0
 
-    def _look_for_topics(self) -> None:
-        """To a producer, a deleted topic looks like an outage that never ends."""
-        with suppress(BrokerError):
+    def _look_at_topics(self) -> None:
+        """To a producer, a deleted topic or a cluster that it has lost is an endless outage."""
+        try:
             for topic in self._topics:
-                if self._admin.describe(topic) is None:
+                found, ends = self._cluster.edges(topic, "end")
+                if found is None:
                     self._deleted_topic = topic
+                elif len(ends) < found.partitions:
+                    raise BrokerError("a partition has no leader")
+            self._served_since = min(self._served_since, time.monotonic())
+        except BrokerError:
+            self._served_since = math.inf
+
+
+def _visible_config(cluster: Cluster, topic: str) -> dict[str, str]:
+    """The right to write to a topic does not include the right to see its settings."""
+    try:
+        return cluster.topic_config(topic)
+    except BrokerError:
+        return {}

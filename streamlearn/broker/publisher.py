@@ -1,14 +1,12 @@
 """Replaying messages into a topic, in order and at a chosen pace."""
 
-import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.outbox import Outbox
-from streamlearn.broker.settings import Connection
-from streamlearn.errors import StreamlearnError, WrongCall
+from streamlearn.errors import StreamlearnError
 
 _MAX_BURST = 10_000
 _MAX_SLEEP_SECONDS = 0.1
@@ -16,30 +14,20 @@ _MAX_CATCH_UP_SECONDS = 0.1
 
 
 def publish(
-    connection: Connection,
-    topic: str,
-    chunks: Iterable[Sequence[bytes]],
-    *,
-    rate: float | None = None,
-    stopping: Callable[[], bool],
+    cluster: Cluster, topic: str, chunks: Iterable[Sequence[bytes]], rate: float | None = None
 ) -> int:
     """Send message i to partition i modulo their number, and count the messages, all acknowledged.
 
     A missing topic is created with one partition. `rate` is in messages a second.
     """
-    if rate is not None and not 0 < rate < math.inf:
-        raise WrongCall(f"--rate must be a number above 0, not {rate}.")
-    sent = 0
-    with ExitStack() as opened:
-        cluster = opened.enter_context(Cluster(connection))
-        partitions = cluster.ensure_topic(topic, partitions=1).partitions
-        outbox = opened.enter_context(closing(Outbox(cluster, [topic], stopping)))
+    sent, partitions = 0, cluster.ensure_topic(topic, partitions=1).partitions
+    with closing(Outbox(cluster, [topic])) as outbox:
         try:
-            for burst in _paced(chunks, rate, stopping):
+            for burst in _paced(chunks, rate, cluster.stopping):
                 fitting = _count_fitting(burst, outbox.room)
-                for lane in range(min(partitions, fitting)):
-                    partition = (sent + lane) % partitions
-                    outbox.send(topic, burst[lane:fitting:partitions], partition=partition)
+                for turn in range(min(partitions, fitting)):
+                    partition = (sent + turn) % partitions
+                    outbox.send(topic, burst[turn:fitting:partitions], partition=partition)
                 sent += fitting
                 if fitting < len(burst):
                     raise StreamlearnError(

@@ -1,85 +1,180 @@
-"""Reading partitions from given offsets, for ever or up to given ends."""
+"""Fetching a topic's partitions from given positions: each message once, or an error."""
 
+import logging
+import time
 from bisect import bisect_left
+from collections.abc import Collection
 
-from streamlearn.broker.client import Consumer, Offsets
-from streamlearn.stream import Messages
+import msgspec
 
-QUIET_SECONDS = 0.2
+from streamlearn.broker.client import (
+    BrokerError,
+    Consumer,
+    Fetched,
+    OffsetOutOfRange,
+    Offsets,
+    Rebalance,
+    Retriable,
+)
+from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.positions import CannotResume, LastMessage, TopicPosition
+from streamlearn.errors import StreamlearnError
+
+log = logging.getLogger(__name__)
+
+STALL_SECONDS = 15.0
 
 
 class Reader:
+    """Reads nothing until `seek`. With `member`, it joins `group` and may seek what it owns.
+
+    Each partition is fetched from the last message already read, to see that it is still there.
+    The consumer is replaced after an outage of the whole cluster, and when it gets nowhere.
+    """
+
     def __init__(
-        self,
-        consumer: Consumer,
-        offsets: Offsets,
-        ends: Offsets | None = None,
-        *,
-        keys: bool = False,
-        timestamps: bool = False,
+        self, cluster: Cluster, topic: str, group: str, *, member: bool = False, keys: bool = False
     ) -> None:
-        self.offsets = dict(offsets)
-        """Just after the messages returned so far."""
-        self._consumer = consumer
-        self._ends = ends
-        self._keys = keys
-        self._timestamps = timestamps
-        self._open = {p for p, offset in offsets.items() if ends is None or offset < ends[p]}
-        self.paused: set[int] = set()
-        self._assign()
+        self._cluster, self._topic, self._group = cluster, topic, group
+        self._member, self._keys = member, keys
+        self._rebalance: Rebalance | None = None
+        self._patience = STALL_SECONDS
+        self._checked_epochs: dict[int, int] = {}
+        self._first_ends: Offsets = {}
+        self._consumer = self._open()
+        self.seek(TopicPosition(topic, None, {}))
 
-    @property
-    def finished(self) -> bool:
-        return not self._open
-
-    def add(self, offsets: Offsets) -> None:
-        """Read these partitions too. Only for a reader without ends."""
-        self.offsets = self.offsets | offsets
-        self._open |= offsets.keys()
+    def seek(self, position: TopicPosition, paused: Collection[int] = ()) -> None:
+        """Read just these partitions. Costly, as the client drops what it had fetched ahead."""
+        self.position = msgspec.structs.replace(
+            position, offsets=dict(position.offsets), last=dict(position.last)
+        )
+        """Just after what has been fetched. It changes in place."""
+        self.paused = set(paused)
+        self._waited: dict[int, float] = {}
         self._assign()
 
     def pause(self, partition: int) -> None:
-        if partition in self._open:
+        if partition not in self.paused:
             self.paused.add(partition)
             self._consumer.pause(partition)
 
-    def resume(self, partitions: set[int]) -> None:
-        """Costly, as the client drops what it had fetched ahead."""
-        self.paused -= partitions
+    def take_rebalance(self) -> Rebalance | None:
+        """The outcome of the rebalances since the last call. After one, `seek` again."""
+        taken, self._rebalance = self._rebalance, None
+        return taken
+
+    def commit(self, offsets: Offsets) -> None:
+        self._consumer.commit(offsets)
+
+    def fetch(self, seconds: float, limit: int, ends: Offsets, timestamps: bool) -> list[Fetched]:
+        """Up to `limit` new messages. `ends` are those of the partitions that can be read now."""
+        try:
+            if self._outages != self._cluster.outages:
+                raise Retriable("the cluster was down")
+            if max(self._waited.values(), default=0) > self._patience:
+                self._patience *= 2  # in case the link is just slow
+                raise Retriable("messages are waiting, and none arrives")
+            return self._fetch(seconds, limit, ends, timestamps)
+        except Retriable as error:
+            self._reconnect(error)
+        except OffsetOutOfRange as error:
+            self._forget_removed_messages(error)
+        except BrokerError as error:
+            raise StreamlearnError(f"Cannot read topic {self._topic}: {error}") from error
+        return []
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _fetch(self, seconds: float, limit: int, ends: Offsets, timestamps: bool) -> list[Fetched]:
+        began, offsets = time.monotonic(), self.position.offsets
+        self._first_ends = ends | self._first_ends
+        polled = self._consumer.poll(seconds, limit, self._keys, timestamps)
+        if self._rebalance:
+            return []
+        behind = {p for p in offsets.keys() - self.paused if offsets[p] < ends.get(p, 0)}
+        chunks: list[Fetched] = []
+        for chunk in polled:
+            if self._has_new_leader(chunk):
+                self._assign()
+                return chunks
+            chunks += self._accept(chunk)
+            behind.discard(chunk.partition)
+        for partition in behind:  # it may end in a marker or a gap, which no message reveals
+            offsets[partition] = max(offsets[partition], self._consumer.position(partition))
+        # A partition waits its turn for as long as the client has enough of the others at hand.
+        full = sum(len(chunk.values) for chunk in polled) >= limit
+        waited = 0 if full else time.monotonic() - began
+        self._waited = {p: self._waited.get(p, 0) + waited for p in behind}
+        return chunks
+
+    def _has_new_leader(self, chunk: Fetched) -> bool:
+        """True once for each election while we read. An idle client can miss what it cut off."""
+        partition, last = chunk.partition, self.position.last.get(chunk.partition)
+        if not last or chunk.epoch in (last.epoch, self._checked_epochs.get(partition)):
+            return False
+        self._checked_epochs[partition] = chunk.epoch
+        return chunk.offsets[-1] >= self._first_ends.get(partition, 0)
+
+    def _accept(self, chunk: Fetched) -> list[Fetched]:
+        """Check what was read before, and move the position past the rest, which is returned."""
+        partition, position = chunk.partition, self.position
+        if old := bisect_left(chunk.offsets, position.offsets[partition]):
+            last, found = position.last.get(partition), LastMessage.of(chunk.part(slice(old)))
+            if last and found.offset >= last.offset and found != last:
+                raise CannotResume(
+                    f"Offset {found.offset} in partition {partition} of topic {self._topic} no "
+                    "longer holds the message that was read there: an unclean leader election "
+                    "has cut the log, or the topic was recreated."
+                )
+            if old == len(chunk.offsets):
+                return []
+            chunk = chunk.part(slice(old, None))
+        position.offsets[partition] = chunk.offsets[-1] + 1
+        position.last[partition] = LastMessage.of(chunk)
+        return [chunk]
+
+    def _forget_removed_messages(self, error: OffsetOutOfRange) -> None:
+        """Raises, unless retention has taken nothing but messages that were already read."""
+        firsts, last = self.position.check(self._cluster), self.position.last
+        removed = [p for p in last.keys() - self.paused if last[p].offset < firsts.get(p, 0)]
+        if not removed:
+            raise CannotResume(
+                f"Topic {self._topic} no longer holds the position being read ({error}): "
+                "the broker has lost messages that were already learned."
+            ) from error
+        for partition in removed:
+            del last[partition]
         self._assign()
 
-    def read(self, limit: int) -> list[Messages]:
-        polled = self._consumer.poll(
-            QUIET_SECONDS, limit, keys=self._keys, timestamps=self._timestamps
-        )
-        reached = {chunk.partition: chunk.offsets[-1] + 1 for chunk in polled}
-        if not polled or self._ends is not None or self._timestamps:
-            # A partition may end in a transaction marker or a gap, which no message reveals.
-            reached = self._consumer.positions()
-        if self._ends is not None:
-            polled = [_before(chunk, self._ends[chunk.partition]) for chunk in polled]
-            reached = {p: min(offset, self._ends[p]) for p, offset in reached.items()}
-            for partition, offset in reached.items():
-                if offset == self._ends[partition] and partition in self._open:
-                    self._open.remove(partition)
-                    self.paused.discard(partition)
-                    self._consumer.pause(partition)
-        self.offsets.update(reached)
-        return [chunk for chunk in polled if chunk.offsets]
-
     def _assign(self) -> None:
-        if reading := self._open - self.paused:
-            self._consumer.assign({p: self.offsets[p] for p in sorted(reading)})
+        starts = self.position.offsets | {p: last.offset for p, last in self.position.last.items()}
+        if (reading := starts.keys() - self.paused) and not self._rebalance:
+            self._consumer.assign({partition: starts[partition] for partition in sorted(reading)})
 
+    def _open(self) -> Consumer:
+        cluster, role = self._cluster, (self._topic, self._group, self._member)
+        consumer = cluster.patiently(
+            f"read topic {self._topic}",
+            lambda: cluster.client.Consumer(cluster.connection, cluster.servers(), *role),
+        )
+        self._outages = cluster.outages
+        if self._member:
+            consumer.join(self._on_rebalance, cluster.stopping)
+        return consumer
 
-def _before(chunk: Messages, end: int) -> Messages:
-    if chunk.offsets[-1] < end:
-        return chunk
-    count = bisect_left(chunk.offsets, end)
-    return Messages(
-        chunk.partition,
-        chunk.offsets[:count],
-        chunk.values[:count],
-        chunk.keys and chunk.keys[:count],
-        chunk.timestamps and chunk.timestamps[:count],
-    )
+    def _reconnect(self, cause: Retriable) -> None:
+        log.info("Connecting anew to read topic %s: %s.", self._topic, cause)
+        old, self._consumer = self._consumer, self._open()
+        old.close()
+        self._waited = {}
+        if self._member:
+            self._on_rebalance(Rebalance())
+        else:
+            self._assign()
+
+    def _on_rebalance(self, rebalance: Rebalance) -> None:
+        """May run in the client's thread, while ours waits in `poll`."""
+        lost_earlier = self._rebalance is not None and self._rebalance.lost
+        self._rebalance = Rebalance(rebalance.owned, rebalance.lost or lost_earlier)

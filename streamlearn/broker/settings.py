@@ -33,7 +33,14 @@ class Connection:
     def __post_init__(self) -> None:
         _check_choice("--client", self.client, CLIENTS)
         _check_choice("--security-protocol", self.security_protocol, SECURITY_PROTOCOLS)
-        self.addresses()
+        for server in self.servers:
+            match = _ADDRESS.fullmatch(server)
+            if match is None or not 0 < int(match[2]) < 65536:
+                # The value is not repeated: a URL given by mistake may hold a password.
+                raise WrongCall(
+                    "--bootstrap-server must be HOST:PORT, such as localhost:9092, "
+                    "or several of them with commas between."
+                )
         self._check_login()
         self._check_tls()
 
@@ -52,19 +59,6 @@ class Connection:
     @property
     def servers(self) -> list[str]:
         return [server.strip() for server in self.bootstrap_server.split(",")]
-
-    def addresses(self) -> list[tuple[str, int]]:
-        found = []
-        for server in self.servers:
-            match = _ADDRESS.fullmatch(server)
-            if match is None or not 0 < int(match[2]) < 65536:
-                # The value is not repeated: a URL given by mistake may hold a password.
-                raise WrongCall(
-                    "--bootstrap-server must be HOST:PORT, such as localhost:9092, "
-                    "or several of them with commas between."
-                )
-            found.append((match[1].strip("[]"), int(match[2])))
-        return found
 
     def tls_context(self) -> ssl.SSLContext:
         try:
@@ -117,6 +111,10 @@ class Connection:
         if (self.ssl_keyfile or self.ssl_password) and not self.ssl_certfile:
             raise WrongCall("A TLS key or its password is of no use without --ssl-certfile.")
         self.tls_context()
+
+
+def server_at(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def check_topic_name(topic: str) -> None:

@@ -1,14 +1,9 @@
 """Predictions, events and dead letters, written to topics at least once."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-
 import msgspec
 
 from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.outbox import Outbox
-from streamlearn.broker.settings import Connection
-from streamlearn.errors import WrongCall
 from streamlearn.records.batch import Reject
 from streamlearn.stream import Json, Predictions, Sink
 
@@ -17,66 +12,62 @@ _TRUNCATION_HEADER_BYTES = 100
 
 
 class TopicSink(Sink):
-    """Creates the topics that are missing. `source_topic` is named in each dead letter."""
+    """Writes the outputs of a run on `source_topic` to at least one other topic.
+
+    Missing topics are created with the source's number of replicas. On a topic that may be
+    compacted, a message that would have no key gets one, as the broker demands.
+    """
 
     def __init__(
         self,
-        connection: Connection,
+        cluster: Cluster,
+        source_topic: str,
         *,
         predictions_topic: str | None = None,
         events_topic: str | None = None,
         dead_letter_topic: str | None = None,
-        stopping: Callable[[], bool],
-        source_topic: str | None = None,
     ) -> None:
-        named = (predictions_topic, events_topic, dead_letter_topic)
-        topics = list(dict.fromkeys(topic for topic in named if topic is not None))
-        if not topics:
-            raise WrongCall("A topic sink needs at least one topic.")
-        if source_topic in topics:
-            raise WrongCall(
-                f"Topic {source_topic} is both input and output, so the run would feed on itself. "
-                "Name another topic for the output."
-            )
         self.wants_predictions = predictions_topic is not None
         self._predictions_topic = predictions_topic
         self._events_topic = events_topic
         self._dead_letter_topic = dead_letter_topic
         self._source_topic = source_topic
-        with ExitStack() as opened:
-            cluster = opened.enter_context(Cluster(connection))
-            for topic in topics:
-                cluster.ensure_topic(topic)
-            self._outbox = Outbox(cluster, topics, stopping)
-            opened.callback(self._outbox.close)
-            self._opened = opened.pop_all()
+        topics = dict.fromkeys(filter(None, (predictions_topic, events_topic, dead_letter_topic)))
+        replicas = cluster.require_topic(source_topic).replicas
+        for topic in topics:
+            cluster.ensure_topic(topic, replicas=replicas)
+        self._outbox = Outbox(cluster, topics)
 
     def predictions(self, predictions: Predictions) -> None:
         if self._predictions_topic is None or not len(predictions.served):
             return
-        keys = predictions.batch.message_keys
+        lines, keys = predictions.json_lines.splitlines(), predictions.batch.message_keys
         if keys is not None and predictions.rows is not None:
             keys = [keys[row] for row in predictions.rows.tolist()]
-        self._outbox.send(self._predictions_topic, predictions.json_lines.splitlines(), keys)
+        if self._predictions_topic in self._outbox.need_keys:
+            pairs = zip(keys or [None] * len(lines), lines, strict=True)
+            keys = [_prediction_key(line) if key is None else key for key, line in pairs]
+        self._outbox.send(self._predictions_topic, lines, keys)
 
     def event(self, event: Json) -> None:
         if self._events_topic is not None:
+            key = event["event"].encode() if self._events_topic in self._outbox.need_keys else None
             # One partition keeps the events in order.
-            self._outbox.send(self._events_topic, [msgspec.json.encode(event)], partition=0)
+            self._outbox.send(self._events_topic, [msgspec.json.encode(event)], [key], partition=0)
 
     def reject(self, reject: Reject) -> None:
         if self._dead_letter_topic is None:
             return
-        notes: dict[str, object] = {"cause": reject.cause[:_MAX_CAUSE_CHARACTERS]}
-        if self._source_topic is not None:
-            notes["topic"] = self._source_topic
-        notes |= reject.position
+        cause = reject.cause[:_MAX_CAUSE_CHARACTERS]
+        notes = {"cause": cause, "topic": self._source_topic, **reject.position}
         if reject.raw is None:
             # Passed on as it is, a tombstone would delete its key from a compacted topic.
             notes["tombstone"] = "true"
         headers = [_header(name, note) for name, note in notes.items()]
         key, value = reject.key, reject.raw or b""
-        room = self._outbox.room - sum(len(name) + len(note) for name, note in headers)
+        if key is None and self._dead_letter_topic in self._outbox.need_keys:
+            key = _position_key(reject.position)
+        room = self._outbox.safe_room - sum(len(name) + len(note) for name, note in headers)
         if len(key or b"") + len(value) > room:
             room = max(0, room - _TRUNCATION_HEADER_BYTES)
             if key is not None and len(key) > room // 2:
@@ -92,7 +83,19 @@ class TopicSink(Sink):
         return {}
 
     def close(self) -> None:
-        self._opened.close()
+        self._outbox.close()
+
+
+def _prediction_key(line: bytes) -> bytes:
+    """The record's id, or else its position."""
+    prediction = msgspec.json.decode(line)
+    if prediction.get("id") is None:
+        return _position_key(prediction["position"])
+    return str(prediction["id"]).encode()
+
+
+def _position_key(position: Json) -> bytes:
+    return ":".join(map(str, position.values())).encode()
 
 
 def _header(name: str, note: object) -> tuple[str, bytes]:

@@ -1,138 +1,195 @@
-"""All partitions of a topic as a source. The checkpoint's position is the truth, not Kafka's."""
+"""A topic as a source, for a lone daemon or a group's worker."""
 
 import logging
-from contextlib import ExitStack
-from typing import Literal
+import math
+import time
+from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
 
-from streamlearn.broker.client import BrokerError, OffsetOutOfRange, Unreachable
-from streamlearn.broker.cluster import Cluster
-from streamlearn.broker.level import LevelReader
-from streamlearn.broker.positions import CannotResume, TopicPosition
-from streamlearn.broker.reader import Reader
-from streamlearn.broker.settings import Connection
-from streamlearn.broker.watcher import Sighting, Watcher
-from streamlearn.errors import StreamlearnError
+from msgspec.structs import replace
+
+from streamlearn.broker.backlog import Backlog
+from streamlearn.broker.client import Fetched, Offsets
+from streamlearn.broker.cluster import Cluster, Interrupted
+from streamlearn.broker.positions import TopicPosition
+from streamlearn.broker.reader import STALL_SECONDS, Reader
+from streamlearn.broker.watcher import Committer, Watcher
 from streamlearn.stream import Json, Messages, Progress
 
 log = logging.getLogger(__name__)
 
 BIG_CHUNK = 10_000
 SMALL_CHUNK = 500
+QUIET_SECONDS = 0.2
+HELD_BYTES = 64 * 1024 * 1024
+"""For all partitions together. One that runs ahead by more than its share is paused."""
+FRESH_SECONDS = 2.5
+_BURST = 200
+"""So many messages past a partition's known end suggest that the others have grown too."""
 
 
 class TopicSource:
-    """A `Source` of `Messages`.
+    """A `Source` of `Messages` from `start` on, across partitions in the order of their timestamps.
 
-    `start` applies only when there is no `resume`. `commit_as` names the consumer group under
-    which saved positions are committed; `fresh` disregards what was committed there before.
-    `with_timestamps` also keeps the partitions level in time.
+    A lone daemon reads every partition, and commits saved positions under `group`. A `member` of
+    `group` reads only what it is told to `seek`. Other partitions go on without one that is
+    offline, unless `strict_order`, which also gives the timestamps of a single partition.
     """
 
     def __init__(
         self,
-        connection: Connection,
-        topic: str,
+        cluster: Cluster,
+        start: TopicPosition,
+        group: str,
         *,
-        commit_as: str | None = None,
-        resume: Json | None = None,
-        start: Literal["earliest", "latest"] = "earliest",
+        member: bool = False,
         until_end: bool = False,
-        fresh: bool = False,
-        with_keys: bool = False,
-        with_timestamps: bool = False,
+        keys: bool = False,
+        strict_order: bool = False,
         small_chunks: bool = False,
     ) -> None:
-        self._topic = topic
-        self._until_end = until_end
+        self._member, self._strict = member, strict_order
         self._limit = SMALL_CHUNK if small_chunks else BIG_CHUNK
-        saved = None if resume is None else TopicPosition.from_json(resume, topic)
-        with ExitStack() as on_failure:
-            self._cluster = cluster = on_failure.enter_context(Cluster(connection))
-            found = cluster.require_topic(topic)
-            self._topic_id = found.id
-            if saved is not None:
-                saved.check_same_topic(found)
-                # Partitions added since the checkpoint began at 0.
-                offsets = dict.fromkeys(range(found.partitions), 0) | saved.offsets
-                TopicPosition(topic, found.id, offsets).check(cluster)
-            else:
-                if commit_as is not None:
-                    self._refuse_lost_checkpoint(commit_as, fresh)
-                edge: Literal["first", "stable"] = "first" if start == "earliest" else "stable"
-                offsets = cluster.offsets(topic, found.partitions, edge)
-            self._checked = Sighting(found, cluster.offsets(topic, found.partitions, "stable"))
-            self._consumer = cluster.consumer(topic)
-            on_failure.callback(self._consumer.close)
-            self._at_start = self._checked
-            ends = self._checked.ends if until_end else None
-            reader = Reader(
-                self._consumer, offsets, ends, keys=with_keys, timestamps=with_timestamps
-            )
-            self._reader = LevelReader(reader, self._ends) if with_timestamps else reader
-            self._watcher = Watcher(cluster, topic, self._checked, commit_as)
-            on_failure.pop_all()
+        self._burst_at = -math.inf
+        topic = start.topic
+        found = start.check_same_topic(cluster.find_topic(topic))
+        self.partitions = found.partitions
+        self.stop_at = cluster.offsets(topic, "stable") if until_end else None
+        self._ends = dict(self.stop_at or {})
+        self._offline: set[int] = set()
+        self._awaited_since: dict[tuple[int, int], float] = {}
+        self._stalled = False
+        with ExitStack() as opened:
+            self._watcher = opened.enter_context(closing(Watcher(cluster, topic)))
+            self.reader = Reader(cluster, topic, group, member=member, keys=keys)
+            opened.callback(self.reader.close)
+            if not member:
+                self._committer = opened.enter_context(closing(Committer(cluster, topic, group)))
+                # Partitions added since the position was saved began at 0.
+                offsets = dict.fromkeys(range(found.partitions), 0) | start.offsets
+                start = replace(start, topic_id=found.id, offsets=offsets)
+                start.check(cluster)
+            self.seek(replace(start, offsets={}) if member else start)
+            self._follow_topic()
+            self._opened = opened.pop_all()
 
-    def read(self) -> list[Messages] | None:
-        if self._reader.finished:
+    def seek(self, position: TopicPosition) -> None:
+        """Drop what is held, and read just these partitions."""
+        self._backlog = Backlog(position.last)
+        self._offsets = dict(position.offsets)
+        self.reader.seek(position, self._ended(position.offsets))
+
+    @property
+    def finished(self) -> bool:
+        return self.stop_at is not None and not any(self.lag(self._offsets).values())
+
+    def read(self, step: int | None = None) -> Sequence[Messages] | None:
+        """`step` bounds the messages of each partition."""
+        if self.finished and not self._member:
             return None
         self._follow_topic()
-        try:
-            return self._reader.read(self._limit)
-        except OffsetOutOfRange as error:
-            self._position().check(self._cluster)
-            raise CannotResume(
-                f"Topic {self._topic} no longer holds the position being read ({error})."
-            ) from error
-        except BrokerError as error:
-            raise StreamlearnError(f"Cannot read topic {self._topic}: {error}") from error
+        step = step or max(self._limit // max(len(self._offsets), 1), self._limit // 10, 100)
+        if not (chunks := self._release(step)):
+            with suppress(Interrupted):
+                self._fetch()
+            chunks = self._release(step)
+        self._offsets = self._fetched() | self._backlog.held()
+        self._note_progress()
+        return chunks
+
+    def topic_position(self) -> TopicPosition:
+        """Just after the messages returned so far."""
+        return replace(self.reader.position, offsets=self._offsets, last=dict(self._backlog.last))
 
     def position(self) -> Json:
-        return self._position().to_json()
+        return self.topic_position().to_json()
 
     def saved(self) -> None:
-        self._watcher.commit(dict(self._reader.offsets))
+        self._committer.commit(self._offsets)
+
+    def lag(self, offsets: Offsets) -> Offsets:
+        """How many offsets each partition is known to have beyond these."""
+        ends = self.stop_at or self._ends | self._watcher.state.ends
+        return {p: max(ends.get(p, 0) - offset, 0) for p, offset in offsets.items()}
 
     def progress(self) -> Progress:
-        offsets, ends = self._reader.offsets, self._watcher.sighting.ends
-        lag = sum(max(0, end - offsets.get(partition, 0)) for partition, end in ends.items())
-        return Progress(lag=lag, reachable=self._watcher.reachable)
+        lag = sum(self.lag(self._offsets).values())
+        return Progress(lag=lag, reachable=self._watcher.reachable, stalled=self._stalled)
 
     def close(self) -> None:
-        self._watcher.close()
-        self._consumer.close()
-
-    def _ends(self) -> Sighting:
-        return self._at_start if self._until_end else self._checked
-
-    def _position(self) -> TopicPosition:
-        return TopicPosition(self._topic, self._topic_id, self._reader.offsets)
+        self._opened.close()
 
     def _follow_topic(self) -> None:
-        """Act on the watcher's latest sighting, which may show another topic or more partitions."""
-        sighting = self._watcher.sighting
-        if sighting is self._checked:
+        """Act on the watcher's latest look, which may show another topic or more partitions."""
+        state, position = self._watcher.state, self.reader.position
+        found = position.check_same_topic(state.topic)
+        self._state = state
+        for partition in sorted((offline := self._offsets.keys() - found.online) - self._offline):
+            log.warning("Partition %d of topic %s has no leader.", partition, position.topic)
+        self._offline = offline
+        if self.stop_at is not None:
             return
-        same_id = TopicPosition(self._topic, self._topic_id, {})
-        partitions = same_id.check_same_topic(sighting.topic).partitions
-        self._checked = sighting
-        if partitions > len(self._reader.offsets) and not self._until_end:
-            log.info("Topic %s now has %d partitions.", self._topic, partitions)
-            self._reader.add(dict.fromkeys(range(len(self._reader.offsets), partitions), 0))
+        self._ends = self._ends | state.ends
+        if found.partitions > self.partitions:
+            log.info("Topic %s now has %d partitions.", position.topic, found.partitions)
+            self.partitions = found.partitions
+            if not self._member:
+                offsets = dict.fromkeys(range(found.partitions), 0) | position.offsets
+                self.reader.seek(replace(position, offsets=offsets), self.reader.paused)
 
-    def _refuse_lost_checkpoint(self, group: str, fresh: bool) -> None:
-        """Asks even if `fresh`: a new cluster takes a moment to set up for its first group."""
-        try:
-            committed = self._cluster.ask(
-                f"read the offsets of group {group}",
-                lambda: self._cluster.admin.committed(group, self._topic),
-            )
-        except Unreachable:
-            raise
-        except BrokerError as error:
-            log.warning("%s Until then a lost checkpoint goes unnoticed.", error)
-            return
-        if committed and not fresh:
-            raise CannotResume(
-                f"The checkpoint is missing, yet an earlier run saved one: Kafka holds its offsets "
-                f"in topic {self._topic} under group {group}. Put the file back if you can."
-            )
+    def _note_progress(self) -> None:
+        """Stalled is a partition whose next message is known to exist, and does not come."""
+        now, held, lags = time.monotonic(), self._backlog.held(), self.lag(self._offsets)
+        awaited = (at for at in self._offsets.items() if lags[at[0]] and at[0] not in held)
+        self._awaited_since = {at: self._awaited_since.get(at, now) for at in awaited}
+        self._stalled = now - min(self._awaited_since.values(), default=now) > STALL_SECONDS
+
+    def _ended(self, offsets: Offsets) -> set[int]:
+        if self.stop_at is None:
+            return set()
+        return {partition for partition, lag in self.lag(offsets).items() if not lag}
+
+    def _fetched(self) -> Offsets:
+        """What a client fetches beyond `stop_at` is dropped, and does not count."""
+        offsets = self.reader.position.offsets
+        ended = {
+            p: max(self._ends.get(p, 0), self._offsets.get(p, 0)) for p in self._ended(offsets)
+        }
+        return offsets | ended
+
+    def _fetch(self) -> None:
+        reader, backlog, held = self.reader, self._backlog, self._backlog.held()
+        share = HELD_BYTES / max(len(self._offsets), 1)
+        ended = self._ended(reader.position.offsets)
+        if reader.paused - ended - held.keys():
+            ahead = {p for p in reader.paused if backlog.size(p) > share / 2}
+            reader.seek(reader.position, ahead | ended)
+        seconds = 0.01 if held and self._burst_at > self._state.at else QUIET_SECONDS
+        ends = self._state.ends if self._watcher.reachable else {}
+        for chunk in reader.fetch(seconds, self._limit, ends, self._strict or self.partitions > 1):
+            partition = chunk.partition
+            known = bisect_left(chunk.offsets, self._ends.get(partition, 0))
+            if self.stop_at is not None and known < len(chunk.offsets):
+                chunk = chunk.part(slice(known))
+            elif len(chunk.offsets) - known >= _BURST and len(self._offsets) > 1:
+                self._burst_at = time.monotonic()
+                self._watcher.look_soon()
+            if chunk.offsets:
+                backlog.add(chunk)
+            if backlog.size(partition) > share:
+                reader.pause(partition)
+        for partition in self._ended(reader.position.offsets):
+            reader.pause(partition)
+
+    def _release(self, step: int) -> list[Fetched]:
+        """After a burst or a gap, what lies past the known ends waits for the next look."""
+        fetched, ends, state = self._fetched(), self._ends, self._state
+        current = state.at > self._burst_at
+        if self._strict:
+            current &= time.monotonic() - state.at < FRESH_SECONDS
+        elif unreadable := self._offline if self._watcher.reachable else fetched.keys():
+            ends = ends | {partition: fetched.get(partition, 0) for partition in unreadable}
+        if current:
+            ends = {p: max(offset, ends.get(p, 0)) for p, offset in fetched.items()}
+        return self._backlog.take(step, fetched, ends)

@@ -1,107 +1,118 @@
-"""A thread for all that could block a reader: probing the topic, and committing offsets."""
+"""Threads for what must not block a reader: looking at the topic, and committing offsets."""
 
 import logging
 import threading
 import time
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 
-from streamlearn.broker.client import CLOSE_SECONDS, BrokerError, Offsets, TopicInfo, Unreachable
+from streamlearn.broker.client import CLOSE_SECONDS, BrokerError, Offsets, Retriable, TopicInfo
 from streamlearn.broker.cluster import Cluster
 
 log = logging.getLogger(__name__)
 
-PROBE_SECONDS = 1.0
-PATIENCE_SECONDS = 3.0
-"""A change of leader fails a probe or two, and a broker that is behind may not know the topic."""
+LOOK_SECONDS = 1.0
+PATIENCE_SECONDS = 5.0
+"""A change of leader fails a look or two, which is no outage."""
 
 
 @dataclass(frozen=True)
-class Sighting:
+class TopicState:
     topic: TopicInfo | None
     """None once the topic is gone."""
     ends: Offsets
-    at: float = field(default_factory=time.monotonic)
+    """Of the partitions that are online."""
+    at: float
+    """When the look began, by `time.monotonic`."""
 
 
 class Watcher:
-    """Keeps `sighting` and `reachable` fresh. It closes the cluster when it is closed itself."""
+    """Renews `state` every second. `reachable` is false while that keeps failing."""
 
-    def __init__(
-        self, cluster: Cluster, topic: str, sighting: Sighting, commit_as: str | None = None
-    ) -> None:
-        self.sighting = sighting
-        self.reachable = True
-        self._cluster = cluster
-        self._topic = topic
-        self._group = commit_as
-        self._seen_at = time.monotonic()
-        self._to_commit: Offsets | None = None
-        self._committed: Offsets | None = None
-        self._commit_refused = False
-        self._closing = False
+    def __init__(self, cluster: Cluster, topic: str) -> None:
+        self._cluster, self._topic = cluster, topic
+        self.state = cluster.patiently(f"look up topic {topic}", self._look)
+        self.reachable, self._closed = True, False
         self._wake = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="streamlearn-watcher", daemon=True)
+        threading.Thread(target=self._run, name="streamlearn-watcher", daemon=True).start()
+
+    def look_soon(self) -> None:
+        self._wake.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake.set()
+
+    def _look(self) -> TopicState:
+        began = time.monotonic()
+        return TopicState(*self._cluster.edges(self._topic, "stable"), began)
+
+    def _run(self) -> None:
+        name = self._cluster.name
+        while True:
+            self._wake.wait(LOOK_SECONDS)
+            self._wake.clear()
+            if self._closed:
+                return
+            before = self.state.at
+            try:
+                self.state = self._look()
+            except BrokerError as error:
+                overdue = time.monotonic() - before > PATIENCE_SECONDS
+                if self.reachable and overdue and not self._closed:
+                    self.reachable = False
+                    log.warning("%s is unreachable (%s). Waiting for it.", name, error)
+                time.sleep(0.2)
+                continue
+            if not self.reachable:
+                self.reachable = True
+                log.warning("%s is back after %.0f s.", name, time.monotonic() - before)
+
+
+class Committer:
+    """Commits offsets under a group that has no members, for lag tools."""
+
+    def __init__(self, cluster: Cluster, topic: str, group: str) -> None:
+        self._cluster, self._topic, self._group = cluster, topic, group
+        self._wanted: Offsets | None = None
+        self._closed = self._refused = False
+        self._wake = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="streamlearn-commit", daemon=True)
         self._thread.start()
 
     def commit(self, offsets: Offsets) -> None:
         """Soon, or after the outage; later offsets replace these."""
-        self._to_commit = offsets
+        self._wanted = offsets
         self._wake.set()
 
     def close(self) -> None:
         """Gives the last commit a moment to arrive."""
-        self._closing = True
+        self._closed = True
         self._wake.set()
-        self._thread.join(CLOSE_SECONDS if self.reachable else 0)
+        self._thread.join(CLOSE_SECONDS)
 
     def _run(self) -> None:
-        with self._cluster:
-            closing, next_probe = False, time.monotonic() + PROBE_SECONDS
-            while not closing:
-                self._wake.wait(next_probe - time.monotonic())
-                self._wake.clear()
-                closing = self._closing
-                if self.reachable:
-                    self._commit()
-                if not self._closing and time.monotonic() >= next_probe:
-                    self._probe()
-                    next_probe = time.monotonic() + PROBE_SECONDS
+        done, closed = None, False
+        while not closed:
+            self._wake.wait(LOOK_SECONDS)
+            self._wake.clear()
+            closed, wanted = self._closed, self._wanted
+            if wanted is not None and wanted is not done:
+                with suppress(Retriable):
+                    self._commit(wanted)
+                    done = wanted
 
-    def _probe(self) -> None:
-        admin, server = self._cluster.admin, self._cluster.connection.bootstrap_server
+    def _commit(self, offsets: Offsets) -> None:
         try:
-            found = admin.describe(self._topic)
-            ends = admin.offsets(self._topic, range(found.partitions), "stable") if found else {}
+            self._cluster.request(lambda admin: admin.commit(self._group, self._topic, offsets))
+        except Retriable:
+            raise
         except BrokerError as error:
-            if self.reachable and self._out_of_patience() and not self._closing:
-                self.reachable = False
-                log.warning("Kafka at %s is unreachable (%s). Waiting for it.", server, error)
-            return
-        if not self.reachable:
-            away = time.monotonic() - self._seen_at
-            log.warning("Kafka at %s is back after %.0f s.", server, away)
-            self._seen_at, self.reachable = time.monotonic(), True
-        if found or self._out_of_patience():
-            self._seen_at, self.sighting = time.monotonic(), Sighting(found, ends)
-
-    def _out_of_patience(self) -> bool:
-        return time.monotonic() - self._seen_at > PATIENCE_SECONDS
-
-    def _commit(self) -> None:
-        offsets = self._to_commit
-        if self._group is None or offsets is None or offsets is self._committed:
-            return
-        try:
-            self._cluster.admin.commit(self._group, self._topic, offsets)
-        except Unreachable:
-            return
-        except BrokerError as error:
-            if not self._commit_refused:
+            if not self._refused:
                 log.warning(
-                    "Cannot commit offsets as group %s (%s). The checkpoint is safe, "
-                    "but lag tools will not see this consumer.",
+                    "Cannot commit offsets as group %s (%s). The checkpoint is safe, but lag "
+                    "tools will not see this consumer. --commit-group names another.",
                     self._group,
                     error,
                 )
-            self._commit_refused = True
-        self._committed = offsets
+            self._refused = True

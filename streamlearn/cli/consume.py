@@ -3,7 +3,6 @@
 import gc
 import hashlib
 import importlib
-import logging
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,10 +17,9 @@ from streamlearn.errors import WrongCall
 from streamlearn.run.options import Conduct, one_by_one
 
 if TYPE_CHECKING:
+    from streamlearn.broker.cluster import Cluster
     from streamlearn.broker.settings import Connection
     from streamlearn.stream import Sink
-
-log = logging.getLogger(__name__)
 
 _OUTPUT_TOPICS = ("predictions_topic", "events_topic", "dead_letter_topic")
 _NOT_IN_A_GROUP = {
@@ -29,6 +27,7 @@ _NOT_IN_A_GROUP = {
     "late_labels": "a record and its label may reach different workers",
     "compare": "the compared models could be neither mixed nor handed over",
     "checkpoint": "the model lives in Kafka, and `inspect --group NAME --save PATH` copies it",
+    "commit_group": "the workers commit under the name of their group",
     "fresh": "other workers may be using the model. Give a new group name",
     "predictions": "no worker sees every record. Use --predictions-topic",
     "rejects": "no worker sees every record. Use --dead-letter-topic",
@@ -38,6 +37,7 @@ _NOT_IN_A_GROUP = {
 @click.command()
 @shared.topic
 @option("--group", "NAME", "Share the topic and one model with the other daemons of this group.")
+@option("--commit-group", "NAME", "Commit a lone daemon's offsets under this group.")
 @option("--until-end", None, "Stop at the topic's present end.")
 @option(
     "--start",
@@ -65,46 +65,60 @@ def consume(job: Job, topic: str, **options: Any) -> None:
     Example:
       streamlearn consume --topic churn --bootstrap-server localhost:9092 --label Churn
     """
+    from streamlearn.broker.cluster import Interrupted
     from streamlearn.broker.settings import check_topic_name
     from streamlearn.monitor.watch import warm_up
 
     check_topic_name(topic)
+    if topic in map(options.get, _OUTPUT_TOPICS):
+        raise WrongCall(
+            f"Topic {topic} is both input and output, so the run would feed on itself. "
+            "Name another topic for the output."
+        )
     connection = shared.connection(options)
     conduct = settings(Conduct, options, live=not options["until_end"])
     if conduct.live:
         warm_up()
         importlib.import_module("polars")  # writes the predictions
     run = _consume_alone if options["group"] is None else _consume_in_group
-    run(job, connection, topic, conduct, options)
+    with suppress(Interrupted):
+        run(job, connection, topic, conduct, options)
 
 
 def _consume_alone(
     job: Job, connection: "Connection", topic: str, conduct: Conduct, options: Options
 ) -> None:
+    from streamlearn.broker.cluster import Cluster
+    from streamlearn.broker.positions import TopicPosition, refuse_lost_checkpoint
     from streamlearn.broker.source import TopicSource
     from streamlearn.cli import wiring
 
     path = options["checkpoint"] = (
         options["checkpoint"] or Path(f"streamlearn-{topic}.ckpt")
     ).resolve()
+    group = options["commit_group"]
+    group = group or f"streamlearn-{topic}-{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     wiring.check_paths(options)
     run = wiring.Run(job, options, conduct)
     recipe = run.session.recipe
+    start = TopicPosition.from_json(run.position, topic) if run.position else None
+    cluster = job.own(Cluster(connection, job.stopping))
+    cluster.require_topic(topic)
+    if start is None:
+        refuse_lost_checkpoint(cluster, topic, group, run.starts_over)
+        start = TopicPosition.at_start(cluster, topic, options["start"])
     source = TopicSource(
-        connection,
-        topic,
-        commit_as=f"streamlearn-{topic}-{hashlib.sha256(bytes(path)).hexdigest()[:12]}",
-        resume=run.position,
-        start=options["start"],
+        cluster,
+        start,
+        group,
         until_end=options["until_end"],
-        fresh=run.starts_over,
-        with_keys=bool(options["predictions_topic"] or options["dead_letter_topic"]),
-        with_timestamps=recipe.late_labels,
+        keys=_wants_keys(options),
+        strict_order=recipe.late_labels,
         small_chunks=one_by_one(recipe, conduct),
     )
     job.own(source)
     run.sinks += wiring.output_files(job, options, run.resumed)
-    run.sinks += _daemon_sinks(job, connection, topic, options)
+    run.sinks += _daemon_sinks(job, cluster, topic, options)
     run.sinks.append(wiring.screen(job, topic, run.weights, None))
     run.announce()
     if options["start"] == "latest" and not run.resumed:
@@ -121,51 +135,44 @@ def _consume_in_group(
             raise WrongCall(f"--{name.replace('_', '-')} cannot go with --group: {reason}.")
 
     from streamlearn.broker.cluster import Cluster
+    from streamlearn.broker.positions import CannotResume
+    from streamlearn.broker.source import TopicSource
     from streamlearn.cli import wiring
-    from streamlearn.group.charter import Charter
     from streamlearn.group.daemon import serve
-    from streamlearn.group.membership import Membership
-    from streamlearn.group.state_topic import Interrupted, state_topic_of
+    from streamlearn.group.founding import found_or_join
+    from streamlearn.group.state_topic import CannotGoOn, StateTopic, state_topic_of
     from streamlearn.group.worker import Worker
 
     group, recipe = options["group"], wiring.recipe_of(options)
     if (state_topic := state_topic_of(group)) in (topic, *map(options.get, _OUTPUT_TOPICS)):
         raise WrongCall(f"Topic {state_topic} holds the group's state. Name another topic.")
-    cluster = job.own(Cluster(connection))
-    with suppress(Interrupted):
-        founding = {"init_from": options["init_from"], "start": options["start"]}
-        charter = job.own(Charter(cluster, group, topic, recipe, job.stopping, **founding))
-        sinks = _daemon_sinks(job, connection, topic, options)
-        membership = Membership(
-            cluster,
-            group,
-            charter.origin,
-            job.stopping,
-            until_end=options["until_end"],
-            with_keys=bool(options["predictions_topic"] or options["dead_letter_topic"]),
-        )
-        worker = Worker(charter, job.own(membership), conduct, sinks, options["checkpoint_seconds"])
+    cluster = job.own(Cluster(connection, job.stopping))
+    state = job.own(StateTopic(cluster, group, topic))
+    start = found_or_join(cluster, state, recipe, options["init_from"], options["start"])
+    sinks = _daemon_sinks(job, cluster, topic, options)
+    until_end, keys = options["until_end"], _wants_keys(options)
+    try:
+        source = TopicSource(cluster, start, group, member=True, until_end=until_end, keys=keys)
+        job.own(source)
+        worker = Worker(cluster, state, source, conduct, sinks, options["checkpoint_seconds"])
         sinks.append(wiring.screen(job, f"{topic}, group {group}", worker.weights, None))
-        log.info(
-            "Joining group %s after %s records. Its model is in topic %s, with room for %s "
-            "features before they are hashed.",
-            group,
-            f"{worker.records:,}",
-            state_topic,
-            f"{charter.feature_limit:,}",
-        )
         gc.freeze()
         serve(worker, conduct, sinks, job.stopping)
+    except CannotResume as error:  # a lone daemon's remedies do not apply
+        raise CannotGoOn(error.cause) from error
 
 
-def _daemon_sinks(job: Job, connection: "Connection", topic: str, options: Options) -> list["Sink"]:
+def _wants_keys(options: Options) -> bool:
+    return bool(options["predictions_topic"] or options["dead_letter_topic"])
+
+
+def _daemon_sinks(job: Job, cluster: "Cluster", topic: str, options: Options) -> list["Sink"]:
     sinks: list[Sink] = []
     topics = {name: options[name] for name in _OUTPUT_TOPICS}
     if any(topics.values()):
         from streamlearn.broker.sinks import TopicSink
 
-        sink = TopicSink(connection, **topics, stopping=job.stopping, source_topic=topic)
-        sinks.append(job.own(sink))
+        sinks.append(job.own(TopicSink(cluster, topic, **topics)))
     if options["metrics_port"]:
         from streamlearn.display.metrics import Metrics
 

@@ -1,7 +1,9 @@
 """`streamlearn publish`."""
 
 import logging
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -9,7 +11,7 @@ import click
 from streamlearn.cli import options as shared
 from streamlearn.cli.options import option
 from streamlearn.cli.process import Job, command
-from streamlearn.errors import StreamlearnError
+from streamlearn.errors import StreamlearnError, WrongCall
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +24,7 @@ log = logging.getLogger(__name__)
 @shared.bad_records
 @shared.connecting()
 @command
-def publish(job: Job, file: str, topic: str, **options: Any) -> None:
+def publish(job: Job, file: str, topic: str, rate: float | None, **options: Any) -> None:
     """Replay a file into a Kafka topic, one JSON object a message, in order.
 
     A topic that does not exist is created, with one partition.
@@ -32,11 +34,14 @@ def publish(job: Job, file: str, topic: str, **options: Any) -> None:
       streamlearn publish customers.csv --topic churn --bootstrap-server localhost:9092
     """
     from streamlearn.broker import publisher
+    from streamlearn.broker.cluster import Cluster, Interrupted
     from streamlearn.cli import wiring
     from streamlearn.formats.files import FileSource
     from streamlearn.formats.publishing import as_json
     from streamlearn.run.rejects import Rejects
 
+    if rate is not None and not 0 < rate < math.inf:
+        raise WrongCall(f"--rate must be a number above 0, not {rate}.")
     connection = shared.connection(options)
     wiring.check_paths(options, file)
     source = job.own(FileSource(file, encoding=options["encoding"]))
@@ -52,9 +57,10 @@ def publish(job: Job, file: str, topic: str, **options: Any) -> None:
                 for reject in rejected:
                     rejects.add(reject)
 
-    sent = publisher.publish(
-        connection, topic, messages(), rate=options["rate"], stopping=job.stopping
-    )
+    sent = 0
+    with suppress(Interrupted):
+        cluster = job.own(Cluster(connection, job.stopping))
+        sent = publisher.publish(cluster, topic, messages(), rate)
     for sink in sinks:
         sink.flush()
     if not sent and not job.stopping():

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from streamlearn.group.state_topic import Interrupted
+from streamlearn.broker.cluster import Interrupted
 from streamlearn.group.worker import Worker
 from streamlearn.run.options import Conduct
 from streamlearn.run.runner import LIVE_REPORT_SECONDS, Pulse, summary

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable
 from contextlib import closing
 
-from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.cluster import Cluster, Interrupted
 from streamlearn.broker.settings import Connection
 from streamlearn.errors import StreamlearnError
 from streamlearn.group.report import group_checkpoint
-from streamlearn.group.state_topic import Interrupted, StateReader, state_topic_of
+from streamlearn.group.state_topic import StateReader, state_topic_of
 from streamlearn.stream import Json
 
 log = logging.getLogger(__name__)
@@ -21,14 +21,14 @@ def read_group(connection: Connection, group: str, stopping: Callable[[], bool])
         f"Kafka at {connection.bootstrap_server} has no state of group {group} in a topic {name}. "
         "Check the name, or start the group with `streamlearn consume --group`."
     )
-    with Cluster(connection) as cluster:
-        if cluster.find_topic(name) is None:
-            raise missing
-        with closing(StateReader(cluster, name, stopping)) as state:
-            try:
+    try:
+        with closing(Cluster(connection, stopping)) as cluster:
+            if cluster.find_topic(name) is None:
+                raise missing
+            with closing(StateReader(cluster, group)) as state:
                 state.catch_up()
-            except Interrupted:
-                raise StreamlearnError("Stopped before the group's state was read.") from None
+    except Interrupted:
+        raise StreamlearnError("Stopped before the group's state was read.") from None
     for fault in state.faults.values():
         log.warning("%s It is left out of the model and the totals.", fault)
     if not state.snapshots:

@@ -4,12 +4,15 @@ All go to the topic's first partition, so that every reader sees them in the sam
 """
 
 import logging
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Mapping
 from contextlib import ExitStack
 
-from streamlearn.broker.client import BrokerError, TopicInfo
-from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.client import BrokerError, Offsets
+from streamlearn.broker.cluster import Cluster, Interrupted
 from streamlearn.broker.outbox import Outbox
+from streamlearn.broker.positions import CannotResume, TopicPosition
+from streamlearn.broker.reader import Reader
 from streamlearn.broker.settings import check_topic_name
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.group.blend import ORIGIN
@@ -18,19 +21,12 @@ from streamlearn.run.checkpoint import Unreadable
 
 log = logging.getLogger(__name__)
 
-CONFIG = {
-    "cleanup.policy": "compact",
-    # The open segment is never compacted, and a starting worker reads all of it.
-    "segment.bytes": str(64 * 1024 * 1024),
-}
-MOST_MESSAGE_BYTES = 8 * 1024 * 1024
+COMPACTED = {"cleanup.policy": "compact"}
+SHORT_SEGMENTS = {"segment.bytes": str(64 * 1024 * 1024)}
+"""The open segment is never compacted, and a starting worker reads all of it."""
+MAX_MESSAGE_BYTES = 8 * 1024 * 1024
 _KEY_BYTES = 32
-_POLLED = 500
-_WAIT_SECONDS = 0.1
-
-
-class Interrupted(Exception):
-    """The process was asked to stop before the state had been read to its end."""
+_KEY = re.compile(rb"(?P<partition>\d{1,9})|origin(-(?P<generation>\d{1,9}))?")
 
 
 class CannotGoOn(StreamlearnError):
@@ -55,107 +51,147 @@ def state_topic_of(group: str) -> str:
 
 
 class StateReader:
-    """Keeps `snapshots` as compaction would leave them, except that the first origin stands."""
+    """Keeps `snapshots`: the origin that stands, and each partition's latest made under it.
 
-    def __init__(self, cluster: Cluster, name: str, stopping: Callable[[], bool]) -> None:
-        self.name = name
+    A group that is founded again gets an origin of the next generation. Of the highest generation,
+    the first origin in the topic stands.
+    """
+
+    def __init__(self, cluster: Cluster, group: str) -> None:
+        self.group, self.name = group, state_topic_of(group)
         self.snapshots: dict[int, Snapshot] = {}
         self.faults: dict[int, Unreadable] = {}
         """Why a partition's latest message is no snapshot."""
-        self.packed_origin: bytes | None = None
-        self._cluster, self._stopping = cluster, stopping
-        self._id = cluster.require_topic(name).id
-        self.offset = cluster.offsets(name, 1, "first")[0]
-        self._consumer = cluster.consumer(name)
-        self._consumer.assign({0: self.offset})
+        self.generation = -1
+        self._cluster = cluster
+        self._packed_origin: bytes | None = None
+        self._latest: dict[int, Snapshot] = {}
+        start = TopicPosition.at_start(cluster, self.name, "earliest")
+        self._reader = Reader(cluster, self.name, group, keys=True)
+        self._reader.seek(TopicPosition(self.name, start.topic_id, {0: start.offsets[0]}))
+
+    @property
+    def offset(self) -> int:
+        return self._reader.position.offsets[0]
 
     def catch_up(self) -> None:
         """Read all that was written before now, waiting for any open transaction to end."""
-        self.check_same_topic(self._cluster.find_topic(self.name))
-        end = self._cluster.offsets(self.name, 1, "end")[0]
+        self._check_same_topic()
+        end = self._cluster.offsets(self.name, "end")[0]
         log.debug("Reading the state in %s up to offset %d.", self.name, end)
-        while self.offset < end:
-            if self._stopping():
+        while (before := self.offset) < end:
+            if self._cluster.stopping():
                 raise Interrupted
-            before = self.offset
-            self.poll(_WAIT_SECONDS)
+            self.poll(0.1, {0: end})
             if self.offset == before:
-                # The topic may end in a transaction marker or a gap.
-                self.offset = self._consumer.positions()[0]
-                self.check_same_topic(self._cluster.find_topic(self.name))
+                self._check_same_topic()
 
-    def poll(self, seconds: float) -> set[int]:
-        """The partitions whose snapshots have changed."""
+    def poll(self, seconds: float, ends: Offsets | None = None) -> set[int]:
+        """Read what comes within `seconds`. Returns the partitions that have new snapshots."""
         try:
-            chunks = self._consumer.poll(seconds, _POLLED, keys=True)
-        except BrokerError as error:
-            raise CannotGoOn(f"Cannot read the group's state in {self.name} ({error}).") from error
+            chunks = self._reader.fetch(seconds, 500, ends or {}, timestamps=False)
+        except CannotResume as error:
+            raise CannotGoOn(f"Cannot read the group's state. {error.cause}") from error
         latest: dict[int, bytes | None] = {}
         for chunk in chunks:
-            self.offset = chunk.offsets[-1] + 1
             for key, value in zip(chunk.keys or (), chunk.values, strict=True):
-                partition = _partition_of(key)
-                if partition == ORIGIN and ORIGIN not in self.snapshots:
-                    self.packed_origin = value
-                    self._keep(ORIGIN, value)
-                elif partition is not None and partition != ORIGIN:
-                    latest[partition] = value
+                match = _KEY.fullmatch(key or b"")
+                if match and match["partition"]:
+                    latest[int(match["partition"])] = value
+                elif match:
+                    generation = int(match["generation"] or 0)
+                    if generation > self.generation and self._unpack(ORIGIN, value):
+                        self.generation, self._packed_origin = generation, value
         for partition, value in latest.items():
-            self._keep(partition, value)
+            self._unpack(partition, value)
+        if chunks:
+            self.snapshots.clear()
+            for partition, snapshot in self._latest.items():
+                wanted = self._latest.get(ORIGIN, snapshot).recipe
+                if snapshot.recipe == wanted or not snapshot.recipe.conflicts(wanted):
+                    self.snapshots[partition] = snapshot
         return set(latest)
 
-    def check_same_topic(self, found: TopicInfo | None) -> None:
-        if found is None or found.id != self._id:
+    def close(self) -> None:
+        self._reader.close()
+
+    def _check_same_topic(self) -> None:
+        found = self._cluster.find_topic(self.name)
+        if found is None or found.id != self._reader.position.topic_id:
             raise CannotGoOn(f"Topic {self.name}, which held the group's model, was deleted.")
 
-    def check_whole(self) -> None:
-        for fault in self.faults.values():
-            raise CannotGoOn(str(fault))
-        if self.offset and ORIGIN not in self.snapshots:
-            raise CannotGoOn(f"Topic {self.name} has lost its first messages, or is not a group's.")
-
-    def close(self) -> None:
-        self._consumer.close()
-
-    def _keep(self, partition: int, value: bytes | None) -> None:
+    def _unpack(self, partition: int, value: bytes | None) -> bool:
         what = "The origin" if partition == ORIGIN else f"The snapshot of partition {partition}"
         try:
-            self.snapshots[partition] = Snapshot.unpack(value, f"{what} in topic {self.name}")
+            self._latest[partition] = Snapshot.unpack(value, f"{what} in topic {self.name}")
             self.faults.pop(partition, None)
         except Unreadable as fault:
             self.faults[partition] = fault
-            self.snapshots.pop(partition, None)
+            self._latest.pop(partition, None)
+        return partition in self._latest
 
 
 class StateTopic(StateReader):
-    """For workers, which also write. The topic is created if it is missing."""
+    """For the workers that learn from `topic`, which also write. A new group's is created."""
 
-    def __init__(self, cluster: Cluster, name: str, stopping: Callable[[], bool]) -> None:
-        cluster.ensure_topic(name, 1, CONFIG)
+    def __init__(self, cluster: Cluster, group: str, topic: str) -> None:
+        name, replicas = state_topic_of(group), cluster.require_topic(topic).replicas
+        self.topic = topic
+        if cluster.committed(group, topic) and cluster.find_topic(name) is None:
+            raise _lost(group, f"there is no topic {name}")
+        try:
+            cluster.ensure_topic(name, 1, replicas, COMPACTED | SHORT_SEGMENTS)
+        except BrokerError:  # MSK Serverless lets nobody set the size of segments
+            cluster.ensure_topic(name, 1, replicas, COMPACTED)
         if (policy := cluster.topic_config(name)["cleanup.policy"]) != "compact":
             raise StreamlearnError(
                 f"Topic {name} has cleanup.policy={policy}, under which retention would delete "
                 "the group's model. Set cleanup.policy=compact."
             )
         with ExitStack() as on_failure:
-            self._outbox = Outbox(cluster, [name], stopping, most_bytes=MOST_MESSAGE_BYTES)
+            self._outbox = Outbox(cluster, [name], MAX_MESSAGE_BYTES)
             on_failure.callback(self._outbox.close)
-            super().__init__(cluster, name, stopping)
+            super().__init__(cluster, group)
             on_failure.pop_all()
         self.room = self._outbox.room - _KEY_BYTES
 
+    def restore(self) -> None:
+        """`catch_up`, and raise unless every snapshot that should exist does."""
+        committed = self._cluster.committed(self.group, self.topic)  # a commit follows its snapshot
+        self.catch_up()
+        for fault in self.faults.values():
+            raise CannotGoOn(str(fault))
+        if self.offset and ORIGIN not in self.snapshots:
+            raise CannotGoOn(f"Topic {self.name} has lost its first messages, or is not a group's.")
+        if missing := committed.keys() - self._latest.keys():
+            raise _lost(
+                self.group, f"topic {self.name} has no snapshot of partition {min(missing)}"
+            )
+
     def publish(self, packed: Mapping[int, bytes]) -> None:
-        """Returns once all are acknowledged."""
-        keys = [b"origin" if partition == ORIGIN else b"%d" % partition for partition in packed]
-        self._outbox.send(self.name, list(packed.values()), keys, partition=0)
-        self._outbox.flush()
+        """Write the snapshots of these partitions, and return once all are acknowledged."""
+        self._write({b"%d" % partition: value for partition, value in packed.items()})
+
+    def publish_origin(self, packed: bytes) -> None:
+        """Offer the next generation's origin. Another worker's may come first, and then stands."""
+        generation = self.generation + 1
+        key = b"origin-%d" % generation if generation else b"origin"
+        self._write({key: packed})
+        self.restore()
+        if self.generation == generation and self._packed_origin not in (None, packed):
+            self._write({key: self._packed_origin or b""})  # compaction keeps the last
 
     def close(self) -> None:
         self._outbox.close()
         super().close()
 
+    def _write(self, messages: dict[bytes, bytes]) -> None:
+        self._outbox.send(self.name, list(messages.values()), list(messages), partition=0)
+        self._outbox.flush()
 
-def _partition_of(key: bytes | None) -> int | None:
-    if key == b"origin":
-        return ORIGIN
-    return int(key) if key and key.isdigit() and len(key) < 10 else None
+
+def _lost(group: str, what: str) -> CannotGoOn:
+    return CannotGoOn(
+        f"Group {group} has committed offsets, but {what}: its state was lost, or another "
+        "application uses this name."
+    )

@@ -2,20 +2,22 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from functools import partial
 
-from streamlearn.broker.client import Offsets, Rebalance, Unreachable
-from streamlearn.broker.source import SMALL_CHUNK
+import msgspec
+
+from streamlearn.broker.client import Offsets, Rebalance
+from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.positions import LastMessage, TopicPosition
+from streamlearn.broker.source import SMALL_CHUNK, TopicSource
 from streamlearn.errors import StreamlearnError
 from streamlearn.group.blend import ORIGIN
 from streamlearn.group.capacity import Capacity
-from streamlearn.group.charter import Charter
-from streamlearn.group.membership import Membership
+from streamlearn.group.founding import origin_position
 from streamlearn.group.partition import Partition
 from streamlearn.group.report import group_learner, group_report
-from streamlearn.group.state_topic import Interrupted
+from streamlearn.group.state_topic import StateTopic
 from streamlearn.group.team import Team
 from streamlearn.run import models
 from streamlearn.run.options import Conduct, one_by_one
@@ -35,22 +37,33 @@ PARTNER_SECONDS = 0.1
 class Worker:
     def __init__(
         self,
-        charter: Charter,
-        membership: Membership,
+        cluster: Cluster,
+        state: StateTopic,
+        source: TopicSource,
         conduct: Conduct,
         sinks: Sequence[Sink],
         save_seconds: float,
     ) -> None:
-        self._charter, self._state, self._membership = charter, charter.state, membership
+        self._cluster, self._state, self._source = cluster, state, source
+        self._origin, self._start = state.snapshots[ORIGIN], origin_position(state)
         self._conduct, self._sinks, self._save_seconds = conduct, sinks, save_seconds
-        self._team = Team([], self._state.snapshots, self._membership.lag)
+        self._team = Team([], self._state.snapshots, self._source.lag)
         self._save_due = self._listen_due = time.monotonic()
-        slow = one_by_one(charter.recipe, conduct)
+        slow = one_by_one(self._origin.recipe, conduct)
         self._most_at_once = min(conduct.every or 2**62, SMALL_CHUNK if slow else 2**62)
         self.rows = 0
         """Messages that this process has taken."""
         self.saved_at: float | None = None
-        membership.check(self._saved_offsets(range(membership.partitions)))
+        self._saved_position(range(source.partitions)).check(cluster)
+        model = self._origin.standing.learner.model
+        log.info(
+            "Joining group %s after %s records. Its model is in topic %s, with room for %s "
+            "features before they are hashed.",
+            state.group,
+            f"{self.records:,}",
+            state.name,
+            f"{model.limit - 1 - model.hidden:,}",
+        )
 
     @property
     def owned(self) -> list[int]:
@@ -60,7 +73,7 @@ class Worker:
         """Whether the whole group has saved its way to the ends, if there are ends."""
         if not self._saved_to_the_ends():
             return False
-        self._patiently(self._state.catch_up)  # a late snapshot may have set a partition back
+        self._state.catch_up()  # a late snapshot may have set a partition back
         return self._saved_to_the_ends()
 
     @property
@@ -73,25 +86,22 @@ class Worker:
         return sum(others) + sum(partition.session.records for partition in own.values())
 
     def step(self) -> None:
-        team, membership = self._team, self._membership
-        stride = min(team.stride, self._most_at_once)
-        if rebalance := membership.fetch(stride):
+        team, source = self._team, self._source
+        strode = self._learn(min(team.stride, self._most_at_once))
+        if rebalance := source.reader.take_rebalance():
             self._rebalance(rebalance)
             return
-        strode = self._learn(stride)
-        sharing = len(team.partitions) < membership.partitions
+        sharing = len(team.partitions) < source.partitions
         now = time.monotonic()
-        if strode or now >= self._save_due or membership.finished:
+        if strode or now >= self._save_due or source.finished:
             self._listen(0)
             team.mix()
-            if sharing or now >= self._save_due or membership.finished:
+            if sharing or now >= self._save_due or source.finished:
                 self.save()
-            if sharing and membership.busy and team.stride < YOUNG_STRIDE:
+            if sharing and team.stride < YOUNG_STRIDE and source.progress().lag:
                 self._await_partners()
         elif now >= self._listen_due and self._listen(0):
             team.mix()
-        if membership.finished and not self._saved_to_the_ends():
-            self._listen(LISTEN_SECONDS)
 
     def save(self, commit: bool = True) -> None:
         """Outputs first, then snapshots, then offsets, so that a crash only repeats work.
@@ -109,7 +119,7 @@ class Worker:
         # Also those that have not moved: a commit can fail, and none is made in a rebalance.
         covered = own.keys() & {*self._state.snapshots, *(p.number for p in unsaved)}
         if commit and covered:
-            self._membership.commit({p: own[p].offset for p in covered})
+            self._source.reader.commit({p: own[p].offset for p in covered})
         self.saved_at = time.time()
         self._save_due = began + max(self._save_seconds, (time.monotonic() - began) / SAVING_SHARE)
 
@@ -117,14 +127,12 @@ class Worker:
         return group_report(self._team.standings()) | {"owned": self.owned}
 
     def weights(self) -> Json:
-        model = models.build(self._charter.recipe, None)
+        model = models.build(self._origin.recipe, None)
         model.learner = group_learner(self._team.standings())
         return models.weights(model)
 
     def progress(self) -> Progress:
-        offsets = {number: p.offset for number, p in self._team.partitions.items()}
-        lag = sum(self._membership.lag(offsets).values())
-        return Progress(lag=lag, reachable=self._membership.reachable)
+        return self._source.progress()
 
     def check_learned(self) -> None:
         sessions = [partition.session for partition in self._team.partitions.values()]
@@ -132,6 +140,9 @@ class Worker:
             fullest = max(sessions, key=lambda s: s.rows + s.rejects.count, default=None)
             why = fullest.why_nothing() if fullest else "the group has met no labelled record"
             raise StreamlearnError(f"Nothing was learned: {why}.")
+        taught = [session for session in sessions if session.records]
+        if taught and all(session.featureless for session in taught):
+            raise StreamlearnError(f"Nothing was learned: {taught[0].why_nothing()}.")
         for session in sessions:
             for notice in session.decoder.finish():
                 log.info("%s", notice)
@@ -142,24 +153,32 @@ class Worker:
         The messages must not be a local of `step`: when a poll times out, kafka-python keeps its
         callers' frames in a cycle, until the next garbage collection.
         """
-        chunks = self._membership.deal(stride)
+        chunks = self._source.read(stride) or ()
         strode = self._team.take(chunks)
         self.rows += sum(len(chunk.values) for chunk in chunks)
-        for number, offset in self._membership.drained().items():
-            self._team.partitions[number].offset = offset
+        position = self._source.topic_position()
+        for number, partition in self._team.partitions.items():
+            partition.offset = position.offsets[number]
+            partition.last = msgspec.to_builtins(position.last.get(number))
         return strode
 
     def _saved_to_the_ends(self) -> bool:
-        ends = self._membership.ends
-        return bool(ends and not any(self._membership.lag(self._saved_offsets(ends)).values()))
+        ends = self._source.stop_at
+        return bool(ends and not any(self._source.lag(self._saved_offsets(ends)).values()))
 
     def _saved_offsets(self, partitions: Collection[int]) -> Offsets:
-        snapshots, starts = self._state.snapshots, self._membership.origin.offsets
+        snapshots, starts = self._state.snapshots, self._start.offsets
         # Partitions added since the group was founded begin at 0.
         return {
             p: snapshots[p].place["offset"] if p in snapshots else starts.get(p, 0)
             for p in partitions
         }
+
+    def _saved_position(self, partitions: Collection[int]) -> TopicPosition:
+        places = {p: s.place for p, s in self._state.snapshots.items() if p in partitions}
+        last = {p: LastMessage(**at["last"]) for p, at in places.items() if at.get("last")}
+        offsets = self._saved_offsets(partitions)
+        return msgspec.structs.replace(self._start, offsets=offsets, last=last)
 
     def _rebalance(self, rebalance: Rebalance) -> None:
         """Every partition goes through its snapshot, even one that stays with this worker."""
@@ -168,40 +187,41 @@ class Worker:
         else:
             self.save(commit=False)
         inherited = (rebalance.owned - self._team.partitions.keys()) & self._state.snapshots.keys()
-        self._team = Team([], self._state.snapshots, self._membership.lag)
+        self._team = Team([], self._state.snapshots, self._source.lag)
+        self._source.seek(self._saved_position(()))
         if not rebalance.owned:
             return
         if inherited:
             time.sleep(HANDOVER_SECONDS)
-        self._patiently(self._charter.read_state)
-        offsets = self._saved_offsets(rebalance.owned)
-        self._patiently(lambda: self._membership.check(offsets))
+        self._state.restore()
+        self._listen(0)
+        position = self._saved_position(rebalance.owned)
+        position.check(self._cluster)
         snapshots, capacity = self._state.snapshots, Capacity(self._state.room)
         restore = partial(Partition, conduct=self._conduct, sinks=self._sinks, capacity=capacity)
         partitions = [
-            restore(p, offsets[p], snapshots.get(p, snapshots[ORIGIN])) for p in sorted(offsets)
+            restore(p, offset, snapshots.get(p, self._origin))
+            for p, offset in sorted(position.offsets.items())
         ]
-        self._team = Team(partitions, snapshots, self._membership.lag)
-        self._membership.read_from(offsets)
+        self._team = Team(partitions, snapshots, self._source.lag)
+        self._source.seek(position)
         log.info("Now learning from partitions %s.", ", ".join(map(str, self.owned)))
-
-    def _patiently(self, action: Callable[[], None]) -> None:
-        """However long the broker is away."""
-        while not self._charter.stopping():
-            with suppress(Unreachable):
-                return action()
-        raise Interrupted
 
     def _listen(self, seconds: float) -> set[int]:
         """Read the state topic. Returns the partitions of other workers that have news."""
         news = self._state.poll(seconds) - self._team.partitions.keys()
+        if self._state.snapshots.get(ORIGIN) is not self._origin:
+            raise StreamlearnError(
+                f"Another worker has started group {self._state.group} over with other options, "
+                "as it had learned nothing. Give the same options, or another --group."
+            )
         self._listen_due = time.monotonic() + LISTEN_SECONDS
         return news
 
     def _await_partners(self) -> None:
         """A short backlog would otherwise be gone before anything was exchanged."""
-        others = set(range(self._membership.partitions)) - self._team.partitions.keys()
-        lags = self._membership.lag(self._saved_offsets(others))
+        others = set(range(self._source.partitions)) - self._team.partitions.keys()
+        lags = self._source.lag(self._saved_offsets(others))
         awaited = {partition for partition, lag in lags.items() if lag >= self._team.stride}
         deadline = time.monotonic() + PARTNER_SECONDS
         while awaited and (left := deadline - time.monotonic()) > 0:

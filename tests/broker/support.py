@@ -1,12 +1,32 @@
 """Small steps that the broker tests share."""
 
 import logging
+from contextlib import closing, contextmanager
 
+from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.positions import TopicPosition
+from streamlearn.broker.settings import Connection
+from streamlearn.broker.source import TopicSource
 from tests.kafka_support import wait_until
 
 
 def never():
     return False
+
+
+def connected(broker, client="kafka-python", stopping=never):
+    return closing(Cluster(Connection(broker.address, client), stopping))
+
+
+@contextmanager
+def reading(cluster, topic, resume=None, start="earliest", group="unused", **options):
+    """A lone daemon's source, from a saved position if there is one."""
+    if resume:
+        position = TopicPosition.from_json(resume, topic)
+    else:
+        position = TopicPosition.at_start(cluster, topic, start)
+    with closing(TopicSource(cluster, position, group, **options)) as source:
+        yield source
 
 
 def numbered(count):

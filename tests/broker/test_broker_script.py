@@ -2,11 +2,14 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from scripts import kafka_broker
+from scripts import kafka_broker, kafka_node
 from scripts.kafka_broker import BrokerUnavailable, KafkaBroker
+
+ROOT = Path(__file__).parents[2]
 
 
 def test_missing_java_and_maven_are_named(monkeypatch, tmp_path):
@@ -15,14 +18,14 @@ def test_missing_java_and_maven_are_named(monkeypatch, tmp_path):
     with pytest.raises(BrokerUnavailable, match="Install Java 17"):
         KafkaBroker()
     with pytest.raises(BrokerUnavailable, match="Install Maven"):
-        kafka_broker.fetch_jars()
+        kafka_node.fetch_jars()
 
 
 @pytest.mark.usefixtures("broker")
 def test_the_command_prints_its_address_and_stops_on_an_interrupt():
     (port,) = kafka_broker.free_ports(1)
-    command = [sys.executable, kafka_broker.__file__, "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    command = [sys.executable, "-m", "scripts.kafka_broker", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
         try:
             assert process.stdout.readline() == f"127.0.0.1:{port}\n"
             socket.create_connection(("127.0.0.1", port)).close()

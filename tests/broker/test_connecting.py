@@ -1,4 +1,5 @@
 import logging
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +11,12 @@ import pytest
 from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.publisher import publish
 from streamlearn.broker.settings import SASL_MECHANISMS, Connection
-from streamlearn.broker.source import TopicSource
 from streamlearn.errors import StreamlearnError, WrongCall
-from tests.broker.support import drain, never, numbered, values_of
+from tests.broker.support import drain, never, numbered, reading, values_of
+from tests.cli_support import own_folder, start
+from tests.kafka_support import PATIENCE_SECONDS
+
+__all__ = ["own_folder", "start"]
 
 
 @pytest.fixture
@@ -28,9 +32,10 @@ def login(broker, client):
 
 
 def round_trip(connection, topic):
-    publish(connection, topic, [numbered(5)], stopping=never)
-    with closing(TopicSource(connection, topic, commit_as=topic, until_end=True)) as source:
-        return values_of(drain(source))
+    with closing(Cluster(connection, never)) as cluster:
+        publish(cluster, topic, [numbered(5)])
+        with reading(cluster, topic, until_end=True) as source:
+            return values_of(drain(source))
 
 
 @pytest.mark.parametrize("mechanism", SASL_MECHANISMS)
@@ -74,11 +79,12 @@ def test_each_failure_to_connect_is_told_apart(broker, login, dead_address, monk
         replace(wrong, sasl_mechanism="SCRAM-SHA-512"): "refused the login",
         replace(login, ssl_cafile=None): "is not trusted",
         replace(login, bootstrap_server=broker.address): "TLS handshake",
-        Connection(broker.secure_address, login.client): "it may want TLS or a login",
+        Connection(broker.secure_address, login.client): "it may want TLS",
+        Connection(broker.limited_address, login.client): "it may want a login",
         no_certificate: "a client certificate",
     }
     with ThreadPoolExecutor(len(expected)) as pool:
-        attempts = {words: pool.submit(Cluster, tried) for tried, words in expected.items()}
+        attempts = {words: pool.submit(Cluster, tried, never) for tried, words in expected.items()}
     for words, attempt in attempts.items():
         error = attempt.exception()
         assert isinstance(error, StreamlearnError)
@@ -86,16 +92,43 @@ def test_each_failure_to_connect_is_told_apart(broker, login, dead_address, monk
         assert wrong.sasl_password not in str(error) + caplog.text
 
 
-def test_one_live_bootstrap_server_is_enough(broker, client, dead_address, new_topic):
-    with Cluster(Connection(f"{dead_address},{broker.address}", client)) as cluster:
-        assert cluster.require_topic(new_topic(2)).partitions == 2
+@pytest.fixture
+def silent():
+    """A server that takes connections and never answers, as a frozen broker does."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server
+
+
+def address_of(server):
+    return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+def test_one_live_bootstrap_server_is_enough(broker, client, dead_address, silent, new_topic):
+    servers = f"{dead_address},{address_of(silent)},{broker.address}"
+    assert round_trip(Connection(servers, client), new_topic()) == numbered(5)
+
+
+def test_a_frozen_server_is_not_said_to_refuse_the_login(login, silent, monkeypatch):
+    monkeypatch.setattr("streamlearn.broker.cluster.START_SECONDS", 0)
+    monkeypatch.setattr("streamlearn.broker.probe.REQUEST_SECONDS", 0.2)
+    with pytest.raises(StreamlearnError, match=r"does not answer\. Check that it is healthy"):
+        Cluster(replace(login, bootstrap_server=address_of(silent)), never)
+
+
+@pytest.mark.parametrize("command", ["consume", "consume --group g", "publish -"])
+def test_a_signal_ends_the_first_connection(silent, start, command):
+    """With 0: the connection's own time-out would end the command with 1."""
+    process = start(command, "--topic t --bootstrap-server", address_of(silent))
+    silent.settimeout(PATIENCE_SECONDS)
+    with silent.accept()[0]:
+        assert process.stop().out == ""
 
 
 def test_a_missing_second_client_is_named_with_its_extra(dead_address, monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
     monkeypatch.delitem(sys.modules, "streamlearn.broker.confluent_client", raising=False)
     with pytest.raises(StreamlearnError, match=r"streamlearn\[confluent\]"):
-        Cluster(Connection(dead_address, "confluent"))
+        Cluster(Connection(dead_address, "confluent"), never)
 
 
 def test_no_client_library_is_loaded_before_it_is_used():

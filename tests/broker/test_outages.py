@@ -7,13 +7,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from streamlearn.broker import outbox
-from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.outbox import Outbox
-from streamlearn.broker.settings import Connection
-from streamlearn.broker.source import TopicSource
 from streamlearn.errors import StreamlearnError
 from tests import kafka_support as kafka
-from tests.broker.support import drain, numbered, take, values_of, warnings_in
+from tests.broker.support import connected, drain, numbered, reading, take, values_of, warnings_in
 
 BEFORE, DURING = numbered(3000), [b"%d in the outage" % n for n in range(5000)]
 
@@ -22,18 +19,22 @@ class Relay:
     """A source, and two outboxes for its topic: one that waits, and one that is told to stop."""
 
     def __init__(self, broker, client, stack):
-        self.connection = Connection(broker.address, client)
         self.topic = kafka.create_topic(broker)
         test_over = threading.Event()
         stack.callback(test_over.set)
-        cluster = stack.enter_context(Cluster(self.connection))
-        self.patient = Outbox(cluster, [self.topic], test_over.is_set)
-        self.stopped = Outbox(cluster, [self.topic], lambda: True)
+        self.cluster = stack.enter_context(connected(broker, client, test_over.is_set))
+        self.patient = Outbox(self.cluster, [self.topic])
+        stop = threading.Event()
+        self.stopped = Outbox(
+            stack.enter_context(connected(broker, client, stop.is_set)), [self.topic]
+        )
+        stop.set()
         stack.callback(self.patient.close)
         self.patient.send(self.topic, BEFORE)
         self.patient.flush()
-        self.source = TopicSource(self.connection, self.topic, commit_as=client, small_chunks=True)
-        stack.callback(self.source.close)
+        self.source = stack.enter_context(
+            reading(self.cluster, self.topic, group=client, small_chunks=True)
+        )
         self.chunks = take(self.source, 1)
 
     def notices(self, reachable):
@@ -77,7 +78,7 @@ def test_a_killed_broker_is_waited_out(private_broker, clients, monkeypatch, cap
 
             # Now the leader's epoch is newer than the first messages.
             options = {"until_end": True, "small_chunks": True}
-            with closing(TopicSource(relay.connection, relay.topic, **options)) as backlog:
+            with reading(relay.cluster, relay.topic, **options) as backlog:
                 assert values_of(drain(backlog)) == BEFORE + DURING
 
     lines = warnings_in(caplog)

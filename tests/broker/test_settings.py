@@ -36,7 +36,7 @@ def test_a_malformed_address_is_refused_without_being_repeated(server):
 
 
 def test_several_addresses_may_be_given():
-    assert Connection("kafka_1:9092, [::1]:9093").addresses() == [("kafka_1", 9092), ("::1", 9093)]
+    assert Connection("kafka_1:9092, [::1]:9093").servers == ["kafka_1:9092", "[::1]:9093"]
 
 
 def test_a_login_over_tls_is_plain_by_default_and_its_password_is_not_shown():

@@ -1,32 +1,40 @@
 import json
 import os
 from contextlib import closing
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from kafka.partitioner import murmur2
 
-from streamlearn.broker.settings import Connection
+from streamlearn.broker.outbox import Outbox
 from streamlearn.broker.sinks import TopicSink
-from streamlearn.errors import StreamlearnError, WrongCall
+from streamlearn.errors import StreamlearnError
 from streamlearn.records.batch import Reject
 from streamlearn.stream import Predictions
 from tests import kafka_support as kafka
-from tests.broker.support import never, numbered
+from tests.broker.support import numbered
+from tests.cli_support import refused
 
 WHERE = {"partition": 2, "offset": 7}
 
 
-def predicted(count, keys=None, rows=None):
-    batch = SimpleNamespace(partition=2, offsets=np.arange(count), ids=None, message_keys=keys)
+@pytest.fixture
+def open_sink(cluster):
+    cluster.ensure_topic("input")
+    return partial(TopicSink, cluster, "input")
+
+
+def predicted(count, keys=None, rows=None, ids=None):
+    batch = SimpleNamespace(partition=2, offsets=np.arange(count), ids=ids, message_keys=keys)
     served = np.zeros(count if rows is None else len(rows), np.int64)
     return Predictions(batch, served, ["yes"], np.full(len(served), 0.75), rows)
 
 
-def test_predictions_are_keyed_and_placed_as_their_input(broker, connection, new_topic):
+def test_predictions_are_keyed_and_placed_as_their_input(broker, open_sink, new_topic):
     topic, keys = new_topic(3), numbered(30)
-    with closing(TopicSink(connection, predictions_topic=topic, stopping=never)) as sink:
+    with closing(open_sink(predictions_topic=topic)) as sink:
         assert sink.wants_predictions
         sink.predictions(predicted(30, keys, rows=np.arange(0, 30, 2)))
         sink.predictions(predicted(30, keys, rows=np.arange(0)))
@@ -44,12 +52,10 @@ def test_predictions_are_keyed_and_placed_as_their_input(broker, connection, new
         }
 
 
-def test_missing_topics_are_created_and_events_keep_their_order(broker, connection, new_topic):
+def test_missing_topics_are_created_and_events_keep_their_order(broker, open_sink, new_topic):
     missing, events_topic = kafka.unique(), new_topic(3)
     events = [{"event": "report", "records": n, "accuracy": None} for n in range(20)]
-    sink = TopicSink(
-        connection, predictions_topic=missing, events_topic=events_topic, stopping=never
-    )
+    sink = open_sink(predictions_topic=missing, events_topic=events_topic)
     with closing(sink):
         sink.predictions(predicted(4))
         for event in events:
@@ -60,10 +66,10 @@ def test_missing_topics_are_created_and_events_keep_their_order(broker, connecti
 
 
 @pytest.mark.parametrize("config", [{}, {"max.message.bytes": "5000"}])
-def test_dead_letters_keep_the_bytes_that_fit(broker, connection, new_topic, config):
+def test_dead_letters_keep_the_bytes_that_fit(broker, open_sink, new_topic, config):
     topic, huge = new_topic(config=config), os.urandom(1_200_000)
     messages = [(b"k", b"\xff{"), (None, None), (b"k", huge), (huge, b"v"), (None, b"after")]
-    sink = TopicSink(connection, dead_letter_topic=topic, source_topic="input", stopping=never)
+    sink = open_sink(dead_letter_topic=topic)
     with closing(sink):
         assert not sink.wants_predictions
         for key, raw in messages:
@@ -85,19 +91,33 @@ def test_dead_letters_keep_the_bytes_that_fit(broker, connection, new_topic, con
     assert after.value == b"after"
 
 
-def test_a_lost_message_fails_this_flush_and_every_later_one(connection, new_topic):
+def test_compacted_outputs_get_keys_where_the_input_has_none(broker, open_sink, new_topic):
+    names = ("predictions_topic", "events_topic", "dead_letter_topic")
+    topics = {name: new_topic(config={"cleanup.policy": "compact"}) for name in names}
+    with closing(open_sink(**topics)) as sink:
+        sink.predictions(predicted(3, [b"own", None, None], ids=["a", 17, None]))
+        sink.predictions(predicted(1))
+        sink.event({"event": "report"})
+        sink.reject(Reject(0, WHERE, "not JSON", b"{"))
+        sink.flush()
+    keys = [[record.key for record in kafka.read_all(broker, topic)] for topic in topics.values()]
+    assert keys == [[b"own", b"17", b"2:2", b"2:0"], [b"report"], [b"2:7"]]
+
+
+def test_a_lost_message_fails_this_flush_and_every_later_one(cluster, new_topic):
     needs_keys = new_topic(config={"cleanup.policy": "compact"})
-    with closing(TopicSink(connection, predictions_topic=needs_keys, stopping=never)) as sink:
-        sink.predictions(predicted(3))
+    with closing(Outbox(cluster, [needs_keys])) as outbox:
+        outbox.send(needs_keys, numbered(3))
         for _ in range(2):
             with pytest.raises(StreamlearnError, match=f"Cannot write to {needs_keys}"):
-                sink.flush()
+                outbox.flush()
 
 
-def test_a_deleted_output_topic_is_not_waited_for(broker, connection, new_topic, monkeypatch):
+def test_a_deleted_output_topic_is_not_waited_for(broker, open_sink, new_topic, monkeypatch):
     monkeypatch.setattr("streamlearn.broker.outbox.OUTAGE_SECONDS", 0.2)
+    monkeypatch.setattr("streamlearn.broker.cluster.METADATA_LAG_SECONDS", 0.5)
     topic = new_topic()
-    with closing(TopicSink(connection, events_topic=topic, stopping=never)) as sink:
+    with closing(open_sink(events_topic=topic)) as sink:
         sink.event({"event": "report"})
         sink.flush()
         kafka.delete_topic(broker, topic)
@@ -106,13 +126,13 @@ def test_a_deleted_output_topic_is_not_waited_for(broker, connection, new_topic,
             sink.flush()
 
 
-def test_a_topic_that_cannot_be_created_is_explained(broker, connection):
+def test_a_topic_that_cannot_be_created_is_explained(broker, open_sink):
     # Kafka lets no two names differ only in '.' against '_'.
     taken = kafka.create_topic(broker, name=kafka.unique("a.b"))
     with pytest.raises(StreamlearnError, match=r"Cannot create the missing topic a_b.*collides"):
-        TopicSink(connection, events_topic=taken.replace(".", "_"), stopping=never)
+        open_sink(events_topic=taken.replace(".", "_"))
 
 
 def test_the_input_topic_is_refused_as_an_output(dead_address):
-    with pytest.raises(WrongCall, match="both input and output"):
-        TopicSink(Connection(dead_address), events_topic="a", source_topic="a", stopping=never)
+    command = f"consume --topic a --events-topic a --bootstrap-server {dead_address}"
+    assert "both input and output" in refused(command, status=2)

@@ -1,27 +1,25 @@
 import json
-from contextlib import closing
 
 import pytest
 
-from streamlearn.broker.settings import Connection
-from streamlearn.broker.source import TopicSource
+from streamlearn.broker.positions import refuse_lost_checkpoint
 from streamlearn.errors import StreamlearnError
 from tests import kafka_support as kafka
-from tests.broker.support import drain, numbered, take, values_of, warnings_in
+from tests.broker.support import connected, drain, numbered, reading, take, values_of, warnings_in
 
 WAYS_FORWARD = "--init-from CHECKPOINT with a new --checkpoint.*--fresh"
 
 
-def read_to_end(connection, topic, **options):
-    with closing(TopicSource(connection, topic, until_end=True, **options)) as source:
+def read_to_end(cluster, topic, **options):
+    with reading(cluster, topic, until_end=True, **options) as source:
         return drain(source), json.loads(json.dumps(source.position()))
 
 
-def test_reads_every_partition_in_order_to_the_end_it_had_at_start(broker, connection, new_topic):
+def test_reads_every_partition_in_order_to_the_end_it_had_at_start(broker, cluster, new_topic):
     topic = new_topic(3)
     kafka.produce(broker, topic, numbered(1200), partition=0)
     kafka.produce(broker, topic, numbered(7), partition=2)
-    with closing(TopicSource(connection, topic, until_end=True, small_chunks=True)) as source:
+    with reading(cluster, topic, until_end=True, small_chunks=True) as source:
         assert source.progress().lag == 1207
         kafka.produce(broker, topic, [b"too late"], partition=0)
         chunks = drain(source)
@@ -29,14 +27,14 @@ def test_reads_every_partition_in_order_to_the_end_it_had_at_start(broker, conne
     assert values_of(chunks, partition=0) == numbered(1200)
     assert values_of(chunks, partition=2) == numbered(7)
     assert max(len(chunk.values) for chunk in chunks) <= 500
-    assert all(chunk.keys is None and chunk.timestamps is None for chunk in chunks)
+    assert all(chunk.keys is None for chunk in chunks)
 
 
-def test_tombstones_empty_values_keys_and_times_come_as_sent(broker, connection, new_topic):
+def test_tombstones_empty_values_keys_and_times_come_as_sent(broker, cluster, new_topic):
     topic = new_topic(config={"retention.ms": "-1"})
     values, keys, times = [b"{bad", None, b"", b"\xff"], [None, b"k", b"", b"z"], [5, 6, 7, 8]
     kafka.produce(broker, topic, values, keys=keys, timestamps=times)
-    chunks, _ = read_to_end(connection, topic, with_keys=True, with_timestamps=True)
+    chunks, _ = read_to_end(cluster, topic, keys=True, strict_order=True)
     rows = [
         row
         for chunk in chunks
@@ -45,14 +43,14 @@ def test_tombstones_empty_values_keys_and_times_come_as_sent(broker, connection,
     assert rows == list(zip(range(4), values, keys, times, strict=True))
 
 
-def test_reads_all_four_codecs(broker, connection, new_topic):
+def test_reads_all_four_codecs(broker, cluster, new_topic):
     topic, values = new_topic(), [b"a" * 1000] * 20
     for codec in ("gzip", "snappy", "lz4", "zstd"):
         kafka.produce(broker, topic, values, compression_type=codec)
-    assert values_of(read_to_end(connection, topic)[0]) == values * 4
+    assert values_of(read_to_end(cluster, topic)[0]) == values * 4
 
 
-def test_only_committed_messages_are_read_and_markers_are_passed(broker, connection, new_topic):
+def test_only_committed_messages_are_read_and_markers_are_passed(broker, cluster, new_topic):
     topic = new_topic()
     writer = kafka.producer(broker, transactional_id=topic)
     writer.init_transactions()
@@ -62,10 +60,10 @@ def test_only_committed_messages_are_read_and_markers_are_passed(broker, connect
         end()
     writer.begin_transaction()
     writer.send(topic, b"undecided").get()
-    chunks, position = read_to_end(connection, topic)
+    chunks, position = read_to_end(cluster, topic)
     assert (values_of(chunks), position["offsets"]) == ([b"kept"], {"0": 4})
 
-    with closing(TopicSource(connection, topic, resume=position)) as source:
+    with reading(cluster, topic, resume=position) as source:
         writer.commit_transaction()
         assert values_of(take(source, 1)) == [b"undecided"]
         kafka.wait_until(lambda: not source.read() and source.position()["offsets"] == {"0": 6})
@@ -73,11 +71,11 @@ def test_only_committed_messages_are_read_and_markers_are_passed(broker, connect
     writer.close()
 
 
-def test_a_topic_that_retention_has_emptied_ends_at_once(broker, connection, new_topic):
+def test_a_topic_that_retention_has_emptied_ends_at_once(broker, cluster, new_topic):
     topic = new_topic()
     kafka.produce(broker, topic, numbered(5))
     kafka.delete_records(broker, topic, before=5)
-    chunks, position = read_to_end(connection, topic)
+    chunks, position = read_to_end(cluster, topic)
     assert (chunks, position["offsets"]) == ([], {"0": 5})
 
 
@@ -85,28 +83,29 @@ def test_one_client_resumes_in_mid_batch_where_the_other_stopped(broker, clients
     topic = new_topic()
     kafka.produce(broker, topic, numbered(2000), compression_type="lz4")
     for first, second in (clients, clients[::-1]):
-        with closing(TopicSource(Connection(broker.address, first), topic, small_chunks=True)) as s:
-            head, position = take(s, 1), s.position()
-        tail, end = read_to_end(Connection(broker.address, second), topic, resume=position)
+        with connected(broker, first) as one, reading(one, topic, small_chunks=True) as source:
+            head, position = take(source, 1), source.position()
+        with connected(broker, second) as other:
+            tail, end = read_to_end(other, topic, resume=position)
         assert values_of(head) + values_of(tail) == numbered(2000)
         assert end["topic_id"] == position["topic_id"] is not None
 
 
-def test_latest_skips_the_backlog_but_never_on_resume(broker, connection, new_topic):
+def test_latest_skips_the_backlog_but_never_on_resume(broker, cluster, new_topic):
     topic = new_topic()
     kafka.produce(broker, topic, [b"old"])
-    chunks, position = read_to_end(connection, topic, start="latest")
+    chunks, position = read_to_end(cluster, topic, start="latest")
     assert chunks == []
     kafka.produce(broker, topic, [b"new"])
     kafka.grow_topic(broker, topic, 2)
     kafka.produce(broker, topic, [b"added"], partition=1)
-    chunks, _ = read_to_end(connection, topic, start="latest", resume=position)
+    chunks, _ = read_to_end(cluster, topic, start="latest", resume=position)
     assert sorted(values_of(chunks)) == [b"added", b"new"]
 
 
-def test_new_partitions_are_read_from_their_beginning(broker, connection, new_topic):
+def test_new_partitions_are_read_from_their_beginning(broker, cluster, new_topic):
     topic = new_topic()
-    with closing(TopicSource(connection, topic, start="latest")) as source:
+    with reading(cluster, topic, start="latest") as source:
         kafka.produce(broker, topic, [b"first"])
         chunks = take(source, 1)
         kafka.grow_topic(broker, topic, 2)
@@ -117,12 +116,10 @@ def test_new_partitions_are_read_from_their_beginning(broker, connection, new_to
     assert values_of(chunks, partition=1) == numbered(3)
 
 
-def test_only_saved_positions_are_committed_and_show_a_lost_checkpoint(
-    broker, connection, new_topic
-):
+def test_only_saved_positions_are_committed_and_show_a_lost_checkpoint(broker, cluster, new_topic):
     topic, group = new_topic(), kafka.unique("group")
     kafka.produce(broker, topic, numbered(3))
-    with closing(TopicSource(connection, topic, commit_as=group)) as source:
+    with reading(cluster, topic, group=group) as source:
         take(source, 3)
         assert kafka.committed(broker, group) == {}
         source.saved()
@@ -131,19 +128,20 @@ def test_only_saved_positions_are_committed_and_show_a_lost_checkpoint(
     assert kafka.wait_until(lambda: kafka.committed(broker, group)) == {0: 3}
 
     with pytest.raises(StreamlearnError, match=f"checkpoint is missing.*{group}.*{WAYS_FORWARD}"):
-        TopicSource(connection, topic, commit_as=group)
-    chunks, position = read_to_end(connection, topic, commit_as=group, fresh=True)
+        refuse_lost_checkpoint(cluster, topic, group, fresh=False)
+    refuse_lost_checkpoint(cluster, topic, group, fresh=True)
+    chunks, position = read_to_end(cluster, topic, group=group)
     assert len(values_of(chunks)) == 4
-    older = position | {"offsets": {"0": 1}}
-    assert len(values_of(read_to_end(connection, topic, commit_as=group, resume=older)[0])) == 3
+    older = position | {"offsets": {"0": 1}, "last": {}}
+    assert len(values_of(read_to_end(cluster, topic, group=group, resume=older)[0])) == 3
 
 
-def test_a_refused_commit_is_one_warning(broker, connection, new_topic, caplog):
+def test_a_refused_commit_is_one_warning(broker, cluster, new_topic, caplog):
     topic, group = new_topic(), kafka.unique("busy")
     kafka.produce(broker, topic, numbered(3))
     with kafka.KafkaConsumer(topic, bootstrap_servers=broker.address, group_id=group) as member:
         kafka.wait_until(lambda: member.poll(200) or member.assignment(), pause=0)
-        with closing(TopicSource(connection, topic, commit_as=group, fresh=True)) as source:
+        with reading(cluster, topic, group=group) as source:
             source.saved()
             kafka.wait_until(lambda: warnings_in(caplog))
             source.saved()
@@ -153,11 +151,11 @@ def test_a_refused_commit_is_one_warning(broker, connection, new_topic, caplog):
 
 
 @pytest.mark.parametrize("length", [2, 20])
-def test_a_recreated_topic_is_refused_running_or_resuming(broker, connection, new_topic, length):
+def test_a_recreated_topic_is_refused_running_or_resuming(broker, cluster, new_topic, length):
     topic = new_topic()
     kafka.produce(broker, topic, numbered(10))
     refused = f"recreated.*{WAYS_FORWARD}"
-    with closing(TopicSource(connection, topic)) as source:
+    with reading(cluster, topic) as source:
         take(source, 10)
         position = source.position()
         kafka.delete_topic(broker, topic)
@@ -166,15 +164,15 @@ def test_a_recreated_topic_is_refused_running_or_resuming(broker, connection, ne
         with pytest.raises(StreamlearnError, match=refused):
             drain(source)
     with pytest.raises(StreamlearnError, match=refused):
-        TopicSource(connection, topic, resume=position)
+        read_to_end(cluster, topic, resume=position)
 
 
 def test_a_topic_deleted_in_mid_run_is_reported_and_not_created_again(
-    broker, connection, new_topic, monkeypatch
+    broker, cluster, new_topic, monkeypatch
 ):
-    monkeypatch.setattr("streamlearn.broker.watcher.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("streamlearn.broker.cluster.METADATA_LAG_SECONDS", 0)
     topic = new_topic()
-    with closing(TopicSource(connection, topic)) as source:
+    with reading(cluster, topic) as source:
         source.read()
         kafka.delete_topic(broker, topic)
         with pytest.raises(StreamlearnError, match=f"{topic} was deleted\\."):
@@ -182,10 +180,10 @@ def test_a_topic_deleted_in_mid_run_is_reported_and_not_created_again(
     assert topic not in kafka.topic_names(broker)
 
 
-def test_positions_that_the_topic_does_not_hold_are_refused(broker, connection, new_topic):
+def test_positions_that_the_topic_does_not_hold_are_refused(broker, cluster, new_topic):
     topic = new_topic()
     kafka.produce(broker, topic, numbered(60))
-    _, position = read_to_end(connection, topic)
+    _, position = read_to_end(cluster, topic)
     kafka.delete_records(broker, topic, before=50)
     for change, cause in [
         ({"offsets": {"0": 5}}, "removed offsets 5 to 49 from partition 0"),
@@ -193,23 +191,88 @@ def test_positions_that_the_topic_does_not_hold_are_refused(broker, connection, 
         ({"topic": "other"}, "learned from topic other"),
     ]:
         with pytest.raises(StreamlearnError, match=f"{cause}.*{WAYS_FORWARD}"):
-            TopicSource(connection, topic, resume=position | change)
-    chunks, _ = read_to_end(connection, topic, resume=position | {"offsets": {"0": 50}})
+            read_to_end(cluster, topic, resume=position | change)
+    chunks, _ = read_to_end(cluster, topic, resume=position | {"offsets": {"0": 50}, "last": {}})
     assert values_of(chunks) == numbered(60)[50:]
 
 
-def test_retention_that_overtakes_the_reader_stops_it(broker, connection, new_topic):
+def test_retention_that_overtakes_the_reader_stops_it(broker, cluster, new_topic):
     topic = new_topic()
     # More than any client fetches ahead, so the removed offsets are still to be asked for.
     kafka.produce(broker, topic, [bytes(500_000)] * 80)
-    with closing(TopicSource(connection, topic)) as source:
+    with reading(cluster, topic) as source:
         kafka.delete_records(broker, topic, before=80)
         with pytest.raises(StreamlearnError, match=f"removed offsets \\d+ to 79.*{WAYS_FORWARD}"):
             drain(source)
 
 
-def test_a_missing_topic_is_named_with_similar_ones_and_not_created(broker, connection, new_topic):
+def test_a_missing_topic_is_named_with_similar_ones_and_not_created(broker, cluster, new_topic):
     topic = new_topic()
     with pytest.raises(StreamlearnError, match=f"no topic '{topic}x'. Similar topics: {topic}"):
-        TopicSource(connection, topic + "x")
+        read_to_end(cluster, topic + "x")
     assert topic + "x" not in kafka.topic_names(broker)
+
+
+@pytest.mark.parametrize("held_bytes", [200_000, 64_000_000])
+def test_a_backlog_comes_in_time_order_even_if_partitions_must_pause(
+    broker, cluster, new_topic, monkeypatch, held_bytes
+):
+    monkeypatch.setattr("streamlearn.broker.source.HELD_BYTES", held_bytes)
+    topic = new_topic(3, {"retention.ms": "-1"})
+    for partition, stamps in enumerate([range(2000, 4000), range(1, 6001, 3)]):
+        kafka.produce(broker, topic, [b"{}"] * 2000, partition=partition, timestamps=stamps)
+    with reading(cluster, topic, small_chunks=True) as source:
+        read, moment = {0: [], 1: [], 2: []}, 0
+        while sum(map(len, read.values())) < 4000:
+            chunks = take(source, 1)
+            assert min(chunk.timestamps[0] for chunk in chunks) >= moment
+            for chunk in chunks:
+                assert chunk.timestamps[-1] / 1000 <= chunk.horizon
+                moment = max(moment, chunk.timestamps[-1])
+                read[chunk.partition] += chunk.offsets
+            assert source.position()["offsets"] == {str(p): len(read[p]) for p in read}
+        assert read[0] == read[1] == list(range(2000))
+
+
+def test_without_topic_ids_a_recreated_topic_is_told_by_its_last_message(
+    broker, cluster, new_topic
+):
+    topic = new_topic()
+    kafka.produce(broker, topic, numbered(10))
+    _, position = read_to_end(cluster, topic)
+    kafka.delete_topic(broker, topic)
+    kafka.create_topic(broker, name=topic)
+    kafka.produce(broker, topic, [b"another"] * 20)
+    with pytest.raises(StreamlearnError, match=f"Offset 9 .*recreated.*{WAYS_FORWARD}"):
+        read_to_end(cluster, topic, resume=position | {"topic_id": None})
+
+
+def test_a_position_resumes_without_its_last_message(broker, cluster, new_topic):
+    """Format 1 saved none, and retention may remove it."""
+    topic = new_topic()
+    kafka.produce(broker, topic, numbered(10))
+    _, position = read_to_end(cluster, topic)
+    kafka.produce(broker, topic, [b"next"])
+    format_1 = {name: position[name] for name in ("topic", "topic_id", "offsets")}
+    chunks, end = read_to_end(cluster, topic, resume=format_1)
+    assert (values_of(chunks), end["last"]["0"]["offset"]) == ([b"next"], 10)
+    kafka.delete_records(broker, topic, before=10)
+    assert values_of(read_to_end(cluster, topic, resume=position)[0]) == [b"next"]
+
+
+def test_a_consumer_that_gets_nowhere_is_unhealthy_and_is_replaced(
+    broker, cluster, new_topic, monkeypatch
+):
+    monkeypatch.setattr("streamlearn.broker.source.STALL_SECONDS", 0.1)
+    monkeypatch.setattr("streamlearn.broker.reader.STALL_SECONDS", 2)
+    topic, stalled = new_topic(), []
+    kafka.produce(broker, topic, numbered(3))
+    with reading(cluster, topic) as source:
+        source.reader._consumer.pause(0)  # behind the reader's back
+
+        def read():
+            stalled.append(source.progress().stalled)
+            return source.read()
+
+        assert values_of(kafka.wait_until(read)) == numbered(3)
+        assert any(stalled) and not source.progress().stalled

@@ -4,10 +4,9 @@ import re
 from contextlib import closing
 from dataclasses import dataclass
 
-from streamlearn.broker.cluster import Cluster
-from streamlearn.broker.settings import Connection
 from streamlearn.group.state_topic import StateReader
 from tests import kafka_support as kafka
+from tests.broker.support import connected
 from tests.cli_support import encoded, noisy_records, on, refused, run
 
 
@@ -55,8 +54,8 @@ class Group:
 
 def state_reader(stack, group):
     """A restore that has begun, and goes on with `catch_up`."""
-    cluster = stack.enter_context(Cluster(Connection(group.broker.address, group.client)))
-    return stack.enter_context(closing(StateReader(cluster, group.state_topic, lambda: False)))
+    cluster = stack.enter_context(connected(group.broker, group.client))
+    return stack.enter_context(closing(StateReader(cluster, group.name)))
 
 
 def assignments(worker):

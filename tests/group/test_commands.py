@@ -74,12 +74,47 @@ def test_workers_whose_options_conflict_are_refused_even_if_they_start_together(
     group = Group(broker).fill()
     workers = [start(group.consume, f"--until-end --window {size}") for size in (50, 60)]
     statuses = [worker.wait(kafka.PATIENCE_SECONDS) for worker in workers]
-    assert sorted(statuses) == [0, 1]
-    assert "Give the same options" in workers[statuses.index(1)].finish(1).err
-    assert group.report()["window"] == (50, 60)[statuses.index(0)]
+    report = group.report()
+    winner = (50, 60).index(report["window"])
+    assert (statuses[winner], report["records"]) == (0, 400)
+    loser = workers[1 - winner].so_far()  # unless it was done just before the other began
+    assert "Give the same options" in loser.err or loser.summary["records"] == 400
+    assert "Give the same options" in group.refuses("--window 70")
     assert group.snapshots(b"origin")[-1] == group.snapshots(b"origin")[0]
     other = on(broker, kafka.create_topic(broker))
     assert "learns from topic" in refused("consume", other, "--group", group.name)
+
+
+def test_a_mistyped_label_can_be_corrected_until_something_is_learned(broker, client, start):
+    group = Group(broker, client).fill()
+    mistaken = start(group.consume, "--label lable --checkpoint-seconds 0.1")
+    kafka.wait_until(lambda: group.committed() == group.count, 0.2)
+    assert "stop its workers first" in group.refuses()
+    mistaken.stop()
+    kafka.wait_until(lambda: not kafka.members(broker, group.name), 0.2)
+    assert group.to_the_end()["records"] == group.report()["records"] == 400
+    assert "Give the same options, or another --group" in group.refuses("--label town")
+    assert group.fill().to_the_end()["records"] == 800
+
+
+def test_a_worker_stops_if_its_group_is_founded_again_and_its_snapshots_do_not_count(broker, start):
+    group = Group(broker).fill()
+    assert "Nothing was learned" in group.refuses("--label lable")
+    stale = group.snapshots(b"0")[-1]
+    kafka.wait_until(lambda: not kafka.members(broker, group.name), 0.2)
+    group.to_the_end()
+    group.overwrite(b"0", stale)
+    assert group.report()["records"] == 200
+    worker = start(group.consume)
+    worker.until_it_says("Now learning")
+    kafka.wait_until(lambda: group.report()["records"] == 400, 0.2)
+    group.overwrite(b"origin-2", group.snapshots(b"origin")[0])
+    assert "over with other options" in worker.finish(1).err
+
+
+def test_the_state_topic_is_created_where_segments_cannot_be_set(broker, monkeypatch):
+    monkeypatch.setattr("streamlearn.group.state_topic.SHORT_SEGMENTS", {"segment.bytes": "no"})
+    assert Group(broker).fill().to_the_end()["records"] == 400
 
 
 @pytest.mark.parametrize(
@@ -90,6 +125,7 @@ def test_workers_whose_options_conflict_are_refused_even_if_they_start_together(
         "--compare logistic",
         "--checkpoint a.ckpt",
         "--fresh",
+        "--commit-group c",
         "--predictions a.jsonl",
         "--rejects a.jsonl",
     ],
@@ -135,7 +171,7 @@ def test_a_workers_metrics_are_the_groups(broker, start):
         with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as page:
             return set(page.read().decode().splitlines())
 
-    wanted = {"streamlearn_records_total 800.0", "streamlearn_lag_messages 0.0"}
+    wanted = {"streamlearn_lifetime_records 800.0", "streamlearn_lag_messages 0.0"}
     kafka.wait_until(lambda: wanted <= scraped(), 0.1)
     assert worker.stop().summary["owned"] == [0, 1]
     assert group.report()["records"] == 800

@@ -9,23 +9,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
-import pytest
-
-from streamlearn.broker.cluster import Cluster
-from streamlearn.broker.outbox import Outbox
+from streamlearn.broker.positions import TopicPosition
 from streamlearn.broker.reader import Reader
-from streamlearn.broker.settings import Connection
 from tests import kafka_support as kafka
-from tests.broker.support import never, numbered, values_of
+from tests.broker.support import connected, numbered
 
 RESTORED = 3
 BOTH = {0, 1}
-
-
-@pytest.fixture
-def cluster(connection):
-    with Cluster(connection) as opened:
-        yield opened
 
 
 class Worker:
@@ -37,18 +27,21 @@ class Worker:
         self.owned = frozenset()
         self.read = {}
 
-    def run(self, cluster, topic):
-        with closing(cluster.member(topic, topic, self.stop.is_set)) as member:
+    def run(self, broker, client, topic):
+        with (
+            connected(broker, client) as cluster,
+            closing(Reader(cluster, topic, topic, member=True)) as member,
+        ):
             while not self.stop.is_set():
-                for chunk in member.poll(0.01, 1):
+                for chunk in member.fetch(0.01, 1, {}, False):
                     self.read[chunk.partition] += chunk.offsets
-                    member.commit(member.positions())
+                    member.commit(member.position.offsets)
                 if rebalance := member.take_rebalance():
                     self.read = {partition: [] for partition in rebalance.owned}
                     self.owned = rebalance.owned
                     self.rebalances.append(rebalance)
-                    assert member.poll(0, 1) == [], "nothing may be read before it is restored"
-                    member.assign(dict.fromkeys(rebalance.owned, RESTORED))
+                    assert member.fetch(0, 1, {}, False) == [], "nothing is read before a seek"
+                    member.seek(TopicPosition(topic, None, dict.fromkeys(self.owned, RESTORED)))
                 time.sleep(0.05)
 
     def has_read(self, partitions, end):
@@ -57,10 +50,10 @@ class Worker:
 
 
 @contextmanager
-def working(cluster, topic):
+def working(broker, client, topic):
     worker = Worker()
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(worker.run, cluster, topic)
+        running = pool.submit(worker.run, broker, client, topic)
         try:
             yield worker
         finally:
@@ -73,12 +66,12 @@ def fill(broker, topic, count):
         kafka.produce(broker, topic, numbered(count), partition=partition)
 
 
-def test_partitions_follow_members_that_join_and_leave(broker, cluster, new_topic):
+def test_partitions_follow_members_that_join_and_leave(broker, client, new_topic):
     topic = new_topic(2)
     fill(broker, topic, 6)
-    with working(cluster, topic) as first:
+    with working(broker, client, topic) as first:
         kafka.wait_until(lambda: first.has_read(2, end=6))
-        with working(cluster, topic) as second:
+        with working(broker, client, topic) as second:
             kafka.wait_until(lambda: first.has_read(1, end=6) and second.has_read(1, end=6))
             assert first.owned | second.owned == BOTH
             settled = len(first.rebalances), len(second.rebalances)
@@ -94,12 +87,13 @@ def test_partitions_follow_members_that_join_and_leave(broker, cluster, new_topi
 MEMBER = """
 import sys
 from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.reader import Reader
 from streamlearn.broker.settings import Connection
 
 address, client, topic = sys.argv[1:]
-member = Cluster(Connection(address, client)).member(topic, topic, lambda: False)
+member = Reader(Cluster(Connection(address, client), lambda: False), topic, topic, member=True)
 while True:
-    member.poll(0.1, 1)
+    member.fetch(0.1, 1, {}, False)
     if rebalance := member.take_rebalance():
         print("lost" if rebalance.lost else len(rebalance.owned), flush=True)
 """
@@ -112,11 +106,10 @@ def test_a_frozen_members_partitions_move_and_it_learns_of_the_loss(broker, clie
         for client in clients:
             topic = new_topic(2)
             fill(broker, topic, RESTORED)
-            cluster = stack.enter_context(Cluster(Connection(broker.address, client)))
             command = [sys.executable, "-c", MEMBER, broker.address, client, topic]
             process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
             stack.callback(process.kill)
-            groups.append((stack.enter_context(working(cluster, topic)), process))
+            groups.append((stack.enter_context(working(broker, client, topic)), process))
         for survivor, process in groups:
             os.set_blocking(process.stdout.fileno(), False)
             says(process, b"1\n")
@@ -132,27 +125,3 @@ def test_a_frozen_members_partitions_move_and_it_learns_of_the_loss(broker, clie
 
 def says(process, line):
     kafka.wait_until(lambda: process.stdout.readline() == line)
-
-
-def test_snapshots_go_compressed_into_a_compacted_topic_and_come_back(broker, cluster):
-    topic = kafka.unique("state")
-    assert cluster.ensure_topic(topic, 2, {"cleanup.policy": "compact"}).partitions == 2
-    cluster.admin.create(topic, 5, {})
-    assert cluster.ensure_topic(topic, 5).partitions == 2
-    config = cluster.topic_config(topic)
-    assert (config["cleanup.policy"], config["max.message.bytes"]) == ("compact", "1048588")
-
-    with closing(Outbox(cluster, [topic], never, compress=True)) as outbox:
-        snapshots = [os.urandom(outbox.room - 1), bytes(outbox.room - 1)]
-        outbox.send(topic, snapshots, [b"0", b"1"], partition=1)
-        outbox.flush()
-    with closing(cluster.consumer(topic)) as consumer:
-        firsts, ends = (cluster.offsets(topic, 2, edge) for edge in ("first", "end"))
-        reader, chunks = Reader(consumer, firsts, ends, keys=True), []
-        kafka.wait_until(lambda: chunks.extend(reader.read(10)) or reader.finished, pause=0)
-    assert values_of(chunks) == snapshots
-    assert [key for chunk in chunks for key in chunk.keys] == [b"0", b"1"]
-    with kafka.admin(broker) as admin:
-        (found,) = admin.describe_log_dirs({topic: [1]})
-    (stored,) = found["log_dirs"][0]["topics"][0]["partitions"]
-    assert stored["partition_size"] < 1.1 * len(snapshots[0])

@@ -1,0 +1,90 @@
+"""Founding a group, and what a worker must agree to before it may join one."""
+
+import logging
+from pathlib import Path
+
+from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.positions import Start, TopicPosition
+from streamlearn.errors import StreamlearnError
+from streamlearn.group.blend import ORIGIN
+from streamlearn.group.capacity import Capacity
+from streamlearn.group.snapshot import origin
+from streamlearn.group.state_topic import StateTopic
+from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.runner import open_session
+
+log = logging.getLogger(__name__)
+
+
+def found_or_join(
+    cluster: Cluster, state: StateTopic, recipe: Recipe, init_from: Path | None, start: Start
+) -> TopicPosition:
+    """Restore `state`, and return where the group's partitions begin. Raises on other options.
+
+    `init_from` and `start` count only for founding. A group that has learned nothing and has no
+    running worker is founded again if the options differ, and then reads its topic anew.
+    """
+    group, topic = state.group, state.topic
+    state.restore()
+    if ORIGIN not in state.snapshots:
+        _found(state, recipe, init_from, TopicPosition.at_start(cluster, topic, start))
+    remedy = "Give the same options, or another --group"
+    if _conflicts(state, recipe, init_from):
+        running = cluster.ask(f"look up group {group}", lambda admin: admin.has_members(group))
+        state.restore()  # a worker that has just left may have learned
+        blank = _is_blank(state, init_from)
+        if blank and running:
+            remedy = "Give the same options; or, as it has learned nothing, stop its workers first"
+        elif blank:
+            log.info("Group %s had learned nothing, so these options start it over.", group)
+            position = TopicPosition.at_start(cluster, topic, "earliest")
+            if start == "latest":  # of the first founding, or what came since would be skipped
+                for partition, offset in origin_position(state).offsets.items():
+                    position.offsets[partition] = max(offset, position.offsets.get(partition, 0))
+            _found(state, recipe, init_from, position)
+    if conflicts := _conflicts(state, recipe, init_from):
+        raise StreamlearnError(f"Group {group} was made {conflicts}. {remedy}.")
+    first = state.snapshots[ORIGIN]
+    Capacity(state.room).check(first.recipe, first.standing.learner.model.labels, state.name)
+    return origin_position(state)
+
+
+def origin_position(state: StateTopic) -> TopicPosition:
+    position = state.snapshots[ORIGIN].place["position"]
+    if position["topic"] != state.topic:
+        raise StreamlearnError(
+            f"Group {state.group} learns from topic {position['topic']}, not from {state.topic}. "
+            "Give another --group."
+        )
+    return TopicPosition.from_json(position, state.topic)
+
+
+def _conflicts(state: StateTopic, recipe: Recipe, init_from: Path | None) -> str:
+    origin_position(state)
+    made = state.snapshots[ORIGIN].recipe
+    return (recipe.continuing(made, f"Group {state.group}") if init_from else recipe).conflicts(
+        made
+    )
+
+
+def _is_blank(state: StateTopic, init_from: Path | None) -> bool:
+    """Whether founding again loses nothing: no record is learned, and a seed is given again."""
+    seeded = state.snapshots[ORIGIN].standing.learner.model.seen
+    learned = any(snapshot.standing.tally.records for snapshot in state.snapshots.values())
+    return not learned and (init_from is not None or not seeded)
+
+
+def _found(state: StateTopic, recipe: Recipe, init_from: Path | None, at: TopicPosition) -> None:
+    session, _ = open_session(recipe, Conduct(), [], None, init_from, fresh=False)
+    learner, capacity = session.monitor.model.learner, Capacity(state.room)
+    capacity.check(session.recipe, learner.model.labels, state.name)
+    features = learner.model.size
+    capacity.confine(learner)
+    if dropped := features - learner.model.size:
+        log.warning(
+            "%s is too large for a snapshot, so its %s weakest features are dropped. To keep "
+            "them, create a new group's state topic with a larger max.message.bytes.",
+            init_from,
+            f"{dropped:,}",
+        )
+    state.publish_origin(origin(session, at.to_json(), state.room))
