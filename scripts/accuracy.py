@@ -21,7 +21,7 @@ from streamlearn.fields.decoder import Decoder
 from streamlearn.formats.files import FileSource
 from streamlearn.records.dicts import named_values
 from streamlearn.records.options import Reading
-from streamlearn.run.rivals import Scaled
+from streamlearn.run.compared import Scaled
 
 FILES = {
     "elec": ("elec.csv", Reading("class", positive="1")),

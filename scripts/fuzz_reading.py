@@ -91,8 +91,8 @@ def check(data: bytes) -> None:
     with mock.patch.object(DelimitedReader, "_grid", return_value=None):
         assert decoded(Decoder(reading), chunks(data, reading, 50_000)) == expected
     messages = [message for chunk in whole for message in as_json(chunk)[0]]
-    resolved = decoder.state()["reading"]
-    as_spelled = Reading(**{k: tuple(v) if isinstance(v, list) else v for k, v in resolved.items()})
+    resolved = decoder.state().reading
+    as_spelled = Reading(**{name: getattr(resolved, name) for name in vars(Reading())})
     published = decoded(Decoder(as_spelled), [Messages(0, range(len(messages)), messages)])
     assert published[0] == expected[0]
 

@@ -16,10 +16,11 @@ import msgspec
 import numpy as np
 
 from streamlearn.broker.client import Offsets
+from streamlearn.checkpoint.run import Checkpoint
 from streamlearn.formats.files import FileSource
 from streamlearn.formats.publishing import as_json
-from streamlearn.group.blend import ORIGIN
 from streamlearn.group.capacity import Capacity
+from streamlearn.group.mix import ORIGIN
 from streamlearn.group.partition import Partition
 from streamlearn.group.report import group_checkpoint
 from streamlearn.group.snapshot import Snapshot, origin
@@ -28,7 +29,7 @@ from streamlearn.jit import Ints
 from streamlearn.records.options import Reading
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.session import Session
-from streamlearn.stream import Json, Messages, Predictions, Sink
+from streamlearn.stream import Messages, Predictions, Sink
 
 CAPACITY = Capacity(1024 * 1024)
 
@@ -69,7 +70,7 @@ def keyed(labels: Sequence[object], partitions: int, skew: float, seed: int = 0)
 
 @dataclass
 class Outcome:
-    checkpoint: Json
+    checkpoint: Checkpoint
     snapshots: int
     snapshot_bytes: int
 
@@ -88,7 +89,7 @@ def dealt(team: Team, backlog: dict[int, list[bytes]]) -> list[Messages]:
 def simulate(
     recipe: Recipe, values: Sequence[bytes], places: Ints, partitions: int, workers: int
 ) -> Outcome:
-    start = Snapshot.unpack(origin(Session(recipe, Conduct(), []), {}, CAPACITY.room), "origin")
+    start = Snapshot.unpack(origin(Session(recipe, Conduct(), []), None, CAPACITY.room), "origin")
     snapshots, sizes = {ORIGIN: start}, []
     ends = np.bincount(places, minlength=partitions).tolist()
 
@@ -123,8 +124,8 @@ class _Answers(Sink):
         self.labels += [predictions.labels[served] for served in predictions.served]
 
 
-def held_out_accuracy(saved: Json, values: Sequence[bytes]) -> float:
-    recipe, answers = Recipe.from_json(saved["recipe"]), _Answers()
+def held_out_accuracy(saved: Checkpoint, values: Sequence[bytes]) -> float:
+    recipe, answers = Recipe.restored(saved.options), _Answers()
     session = Session(recipe, Conduct(learning=False), [answers], saved, model_only=True)
     session.take(Messages(0, range(len(values)), values))
     pairs = zip(answers.labels, labels_of(values, recipe.reading.label), strict=True)
@@ -151,7 +152,7 @@ def main() -> None:
         places = keyed(labels, partitions, options.skew, options.seed)
         outcome = simulate(recipe, learned, places, partitions, workers)
         print(
-            f"| {partitions} | {workers} | {outcome.checkpoint['report']['accuracy']:.2%} "
+            f"| {partitions} | {workers} | {outcome.checkpoint.report.accuracy:.2%} "
             f"| {held_out_accuracy(outcome.checkpoint, held_out):.2%} | {outcome.snapshots:,} "
             f"| {outcome.snapshot_bytes / len(learned):.2f} |",
             flush=True,

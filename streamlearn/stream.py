@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, Protocol, TypeVar
 
 import msgspec
 import numpy as np
 
+from streamlearn.checkpoint.run import SavedOutput
 from streamlearn.jit import Floats, Ints
 from streamlearn.records.batch import NO_PARTITION, Batch, Label, Reject
 
@@ -18,9 +20,10 @@ Chunk_co = TypeVar("Chunk_co", covariant=True)
 
 @dataclass
 class Messages:
-    """Consecutive undecoded JSON records of one partition."""
+    """Undecoded JSON records, in the order in which they are to be learned."""
 
-    partition: int
+    partition: Any
+    """A number; or, after `merged`, an array with one for each message."""
     offsets: Sequence[int]
     values: Sequence[bytes | None]
     keys: Sequence[bytes | None] | None = None
@@ -28,6 +31,31 @@ class Messages:
     """Milliseconds, as the broker keeps them."""
     horizon: float = math.inf
     """Seconds. No other partition has unread messages older than this, as far as is known."""
+
+    @property
+    def partitions(self) -> Ints:
+        return np.broadcast_to(self.partition, len(self.offsets))
+
+
+def merged(chunks: Sequence[Messages]) -> Messages:
+    """The messages of several partitions as one chunk, by time, each partition in its own order."""
+    times = [
+        np.maximum.accumulate(chunk.timestamps or [0] * len(chunk.offsets)) for chunk in chunks
+    ]
+    order = np.argsort(np.concatenate(times), kind="stable")
+    rows = order.tolist()
+
+    def in_order(field: str) -> Any:
+        if any(getattr(chunk, field) is None for chunk in chunks):
+            return None
+        items = list(chain.from_iterable(getattr(chunk, field) for chunk in chunks))
+        return list(map(items.__getitem__, rows))
+
+    return Messages(
+        np.concatenate([chunk.partitions for chunk in chunks])[order],
+        *map(in_order, ("offsets", "values", "keys", "timestamps")),
+        horizon=min(chunk.horizon for chunk in chunks),
+    )  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
@@ -76,12 +104,14 @@ class Predictions:
         import polars as pl  # slow to import, and most runs write no predictions
 
         rows = slice(None) if self.rows is None else self.rows
-        where = '"record":'
-        if self.batch.partition != NO_PARTITION:
-            where = f'"partition":{self.batch.partition},"offset":'
+        where: list[pl.Expr | pl.Series] = [pl.lit('"record":')]
+        if NO_PARTITION not in self.batch.partitions[:1]:
+            partitions = pl.Series(self.batch.partitions[rows])
+            where = [pl.lit('"partition":'), partitions, pl.lit(',"offset":')]
         spelled = pl.Series([*map(_json, self.labels), "null"])
         parts = [
-            pl.lit(f'{{"position":{{{where}'),
+            pl.lit('{"position":{'),
+            *where,
             pl.Series(self.batch.offsets[rows]),
             pl.lit("}"),
         ]
@@ -136,7 +166,7 @@ class Sink:
     def pulse(self, status: Status) -> None:
         """Called a few times a second, busy or idle."""
 
-    def flush(self) -> Json:
+    def flush(self) -> dict[str, SavedOutput]:
         """Make all output so far durable, or raise. The checkpoint keeps what this returns."""
         return {}
 

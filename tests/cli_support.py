@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from msgspec import to_builtins
 
+from streamlearn.checkpoint import encoding, file
 from streamlearn.cli import main
-from streamlearn.run import checkpoint
 from tests.kafka_support import PATIENCE_SECONDS, unique, wait_until
 
 COMMAND = [sys.executable, "-m", "streamlearn"]
@@ -161,13 +162,14 @@ def write_lines(path, records):
 
 def learned(path):
     """All that a checkpoint holds of the model and its monitor, as bytes."""
-    state = checkpoint.read(Path(path))
-    return checkpoint.encode({k: v for k, v in state.items() if k not in ("position", "outputs")})
+    saved = file.read(Path(path))
+    saved.position, saved.outputs, saved.before_unfinished = None, {}, None
+    return encoding.encode(saved)
 
 
 def saved_report(path):
     """Zero records until there is a checkpoint."""
-    return checkpoint.read(Path(path))["report"] if Path(path).exists() else {"records": 0}
+    return to_builtins(file.read(Path(path)).report) if Path(path).exists() else {"records": 0}
 
 
 def without(event, *fields):

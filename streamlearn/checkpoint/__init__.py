@@ -1,1 +1,1 @@
-"""What is stored between runs, as typed schemas apart from the classes in memory."""
+"""The stored format: its file, its typed schemas, and its migrations."""

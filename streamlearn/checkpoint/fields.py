@@ -2,20 +2,16 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
+from streamlearn.checkpoint.schema import Count, Saved
 from streamlearn.records.batch import MAX_LABELS
 
-Count = Annotated[int, Meta(ge=0, le=2**62)]
 Hash32 = Annotated[int, Meta(ge=0, lt=2**32)]
 SavedLabel = bool | int | float | str
 
 
-class _Strict(Struct, forbid_unknown_fields=True):
-    pass
-
-
-class SavedDialect(_Strict):
+class SavedDialect(Saved):
     separator: Literal[",", ";", "\t", "|"]
     names: list[str]
     has_header: bool
@@ -27,7 +23,7 @@ class SavedDialect(_Strict):
             raise ValueError("each column must have one decimal mark")
 
 
-class TextPosition(_Strict, tag_field="kind", tag="text"):
+class TextPosition(Saved, tag_field="kind", tag="text"):
     """`bytes` and `digest` are of the text as UTF-8 with plain line ends. JSON has no dialect."""
 
     records: Count
@@ -43,7 +39,7 @@ class TextPosition(_Strict, tag_field="kind", tag="text"):
             raise ValueError("a table must have a column")
 
 
-class ParquetPosition(_Strict, tag_field="kind", tag="parquet"):
+class ParquetPosition(Saved, tag_field="kind", tag="parquet"):
     records: Count
     digest: Hash32
 
@@ -51,7 +47,7 @@ class ParquetPosition(_Strict, tag_field="kind", tag="parquet"):
 FilePosition = TextPosition | ParquetPosition
 
 
-class SavedReading(_Strict):
+class SavedReading(Saved):
     label: str
     positive: str | None
     drop: tuple[str, ...]
@@ -65,7 +61,7 @@ class SavedReading(_Strict):
     default_label: str | None
 
 
-class SavedLabels(_Strict):
+class SavedLabels(Saved):
     values: Annotated[list[SavedLabel], Meta(max_length=MAX_LABELS + 1)]
     labelled: Count
     late: Count
@@ -75,14 +71,14 @@ class SavedLabels(_Strict):
     counted: Count | None
 
 
-class SavedTally(_Strict):
+class SavedTally(Saved):
     values: Count
     out: bool
     settled: bool
     sketch: Annotated[list[tuple[Hash32, Annotated[int, Meta(ge=1)]]], Meta(max_length=128)]
 
 
-class SavedProfile(_Strict):
+class SavedProfile(Saved):
     kind: Literal["numbers", "categories", "tags", "words"]
     seen: Count
     counter: float | None
@@ -92,19 +88,19 @@ class SavedProfile(_Strict):
     keys: list[Annotated[int, Meta(ge=0, le=2**63 - 1)]] | None
 
 
-class SavedSurvey(_Strict):
+class SavedSurvey(Saved):
     records: Count
     reported: bool
     profiles: dict[str, SavedProfile]
     told: dict[str, list[str]]
 
 
-class SavedSpellings(_Strict):
+class SavedSpellings(Saved):
     found: dict[str, str]
     misses: dict[str, Count]
 
 
-class SavedDecoder(_Strict):
+class SavedDecoder(Saved):
     """Each member is explained at its namesake in `streamlearn.fields`."""
 
     reading: SavedReading

@@ -28,7 +28,10 @@ def inspect(job: Job, path: Path | None, group: str | None, **options: Any) -> N
       streamlearn inspect churn.ckpt
       streamlearn inspect --group churn --bootstrap-server localhost:9092 --save churn.ckpt
     """
-    from streamlearn.run import checkpoint, models
+    from msgspec import to_builtins
+
+    from streamlearn.checkpoint import file
+    from streamlearn.run import models
     from streamlearn.run.outputs import StandardOutput
 
     source = click.get_current_context().get_parameter_source
@@ -36,37 +39,37 @@ def inspect(job: Job, path: Path | None, group: str | None, **options: Any) -> N
     if path and typed:  # a worker's environment names its group, which is no reason to refuse
         raise WrongCall(f"--{typed[0]} is for a group's model, and cannot go with a checkpoint.")
     if path:
-        title, saved = path.name, checkpoint.read(path)
+        title, saved = path.name, file.read(path)
     elif group is not None and options["bootstrap_server"]:
         from streamlearn.group.inspection import read_group
 
         target = options["save"] and _claim(job, options)
         title, saved = f"group {group}", read_group(shared.connection(options), group, job.stopping)
         if target:
-            checkpoint.write(target, saved)
+            file.write(target, saved)
     else:
         raise WrongCall("Give a checkpoint, or --group with --bootstrap-server.")
-    recipe = Recipe.from_json(saved["recipe"])
+    recipe, report = Recipe.restored(saved.options), to_builtins(saved.report)
     # The user's own model is a pickle, which inspecting must not load.
-    weights = models.weights(None if recipe.model else models.build(recipe, saved["model"]))
+    weights = models.weights(None if recipe.model else models.build(recipe, saved))
     if sys.stdout.isatty():
         from streamlearn.display.summary import print_summary
 
-        print_summary(title, saved["report"], weights["votes"])
+        print_summary(title, report, weights["votes"])
     else:
-        about = {"options": saved["recipe"], "position": saved["position"]}
-        StandardOutput(job.stop).event(saved["report"] | weights | about)
+        about = {"options": to_builtins(saved.options), "position": saved.position}
+        StandardOutput(job.stop).event(report | weights | about)
 
 
 def _claim(job: Job, options: shared.Options) -> Path:
     """The path for --save, locked. It may replace only a model that --save wrote."""
+    from streamlearn.checkpoint import encoding, file
     from streamlearn.cli.wiring import check_paths
-    from streamlearn.run import checkpoint
 
     check_paths(options)
-    path = job.own(checkpoint.CheckpointFile(options["save"], 0)).path
-    with suppress(checkpoint.Unreadable):
-        if path.exists() and checkpoint.read(path)["position"] is not None:
+    path = job.own(file.CheckpointFile(options["save"], 0)).path
+    with suppress(encoding.Unreadable):
+        if path.exists() and file.read(path).position is not None:
             raise WrongCall(
                 f"--save {path} would overwrite the checkpoint of another run. Give it another "
                 "path, or delete the file."

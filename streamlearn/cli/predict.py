@@ -34,25 +34,26 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
     Example:
       streamlearn predict churn.ckpt new-customers.csv --id customerID
     """
+    from streamlearn.checkpoint.file import read
     from streamlearn.cli import wiring
     from streamlearn.fields.decoder import trained_dialect
     from streamlearn.formats.files import FileSource
-    from streamlearn.run import checkpoint
     from streamlearn.run.outputs import StandardOutput
     from streamlearn.run.runner import Runner
     from streamlearn.run.session import Session
 
     favour_reading_threads()
     wiring.check_paths(options, file, path)
-    saved = checkpoint.read(path)
-    if not (saved["report"]["records"] or saved["labels"]):
+    saved = read(path)
+    progress = saved.progress
+    if not (saved.report.records or (progress and progress.watch.labels)):
         raise StreamlearnError(f"{path} was saved before anything was learned. Train it first.")
-    if not (saved.get("late_labels") or {}).get("answering", True):
+    if progress and progress.late_labels and not progress.late_labels.answering:
         raise StreamlearnError(
             f"{path} has not yet learned its --expired-label, so it would give every record "
             "another. Train it until records have expired."
         )
-    made = Recipe.from_json(saved["recipe"])
+    made = Recipe.restored(saved.options)
     reading = replace(made.reading, id=options["id"] or made.reading.id)
     recipe = Recipe(reading, model=options["model"]).continuing(made, path)
     conduct = Conduct(strict=options["strict"], learning=False)
@@ -63,10 +64,10 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
             encoding=options["encoding"],
             reading=reading,
             small_chunks=small,
-            trained=trained_dialect(saved["decoder"]),
+            trained=trained_dialect(saved.fields),
         )
     )
-    sinks = wiring.output_files(job, options, {})
+    sinks = wiring.output_files(job, options)
     if not options["predictions"]:
         sinks.append(StandardOutput(job.stop, predictions=True))
     Runner(Session(recipe, conduct, sinks, saved, model_only=True), None, job.stopping).run(source)

@@ -45,7 +45,7 @@ def publish(job: Job, file: str, topic: str, rate: float | None, **options: Any)
     connection = shared.connection(options)
     wiring.check_paths(options, file)
     source = job.own(FileSource(file, encoding=options["encoding"]))
-    sinks = wiring.output_files(job, options, {})
+    sinks = wiring.output_files(job, options)
     rejects = Rejects(sinks, options["strict"])
 
     def messages() -> Iterator[list[bytes]]:

@@ -1,6 +1,6 @@
 """`streamlearn replay`."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ def replay(job: Job, file: str, **options: Any) -> None:
       streamlearn replay customers.csv --label Churn --checkpoint churn.ckpt
     """
     from streamlearn.cli import wiring
-    from streamlearn.formats.files import FileSource
+    from streamlearn.formats.files import FileSource, InputChanged
     from streamlearn.run.witness import look_up
 
     favour_reading_threads()
@@ -54,7 +54,14 @@ def replay(job: Job, file: str, **options: Any) -> None:
     if options["late_age"] is not None and not options["time"]:
         raise WrongCall("--late-age needs --time FIELD, since a file has no times of its own.")
     conduct = settings(Conduct, options, live=not regular)
-    run = wiring.Run(job, options, conduct)
+
+    def fits(position: dict[str, Any]) -> bool:
+        with suppress(InputChanged):
+            FileSource(file, encoding=options["encoding"], resume=position).close()
+            return True
+        return False
+
+    run = wiring.Run(job, options, conduct, fits)
     recipe, title = run.session.recipe, "standard input" if file == "-" else Path(file).name
     if options["plot"]:
         from streamlearn.display.plot import Plot

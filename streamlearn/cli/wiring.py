@@ -5,13 +5,15 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from streamlearn import paths
+from streamlearn.checkpoint.file import CheckpointFile, draft_of, lock_of
+from streamlearn.checkpoint.run import Checkpoint
 from streamlearn.cli.options import Options, settings
 from streamlearn.cli.process import Job
 from streamlearn.errors import WrongCall
 from streamlearn.records.batch import Position
 from streamlearn.records.options import Reading
-from streamlearn.run import models, paths
-from streamlearn.run.checkpoint import CheckpointFile, draft_of, lock_of
+from streamlearn.run import models
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.outputs import PredictionsFile, RejectsFile, StandardOutput
 from streamlearn.run.runner import Runner, open_session
@@ -37,7 +39,7 @@ def screen(job: Job, title: str, weights: Callable[[], Json], look_up: LookUp | 
     return job.own(LiveView(title, weights, look_up))
 
 
-def output_files(job: Job, options: Options, resumed: Json) -> list[Sink]:
+def output_files(job: Job, options: Options, resumed: Checkpoint | None = None) -> list[Sink]:
     kinds = (PredictionsFile, RejectsFile)
     return [
         job.own(kind(options[kind.option], resumed)) for kind in kinds if options.get(kind.option)
@@ -68,7 +70,13 @@ def _same(path: Path, other: Path | None) -> bool:
 class Run:
     """A session, resumed if there is a checkpoint, and the sinks that the caller adds to."""
 
-    def __init__(self, job: Job, options: Options, conduct: Conduct) -> None:
+    def __init__(
+        self,
+        job: Job,
+        options: Options,
+        conduct: Conduct,
+        fits: Callable[[Json], bool] = lambda _: True,
+    ) -> None:
         self.sinks: list[Sink] = []
         self.store, self._init_from = None, options.get("init_from")
         recipe = recipe_of(options)
@@ -77,17 +85,17 @@ class Run:
                 CheckpointFile(options["checkpoint"], options["checkpoint_seconds"])
             )
         self.session, self.resumed = open_session(
-            recipe, conduct, self.sinks, self.store, self._init_from, options["fresh"]
+            recipe, conduct, self.sinks, self.store, self._init_from, options["fresh"], fits
         )
         if self.store and recipe.model:
-            models.state(recipe, self.session.monitor.model)  # fail now, if it cannot be saved
+            models.saved(recipe, self.session.monitor.model)  # fail now, if it cannot be saved
         replaces = self.store is not None and self.store.path.exists()
         self.starts_over = not self.resumed and bool(
             options["fresh"] or self._init_from or replaces
         )
         """Whether it is known, and meant, that an earlier run's position is given up."""
-        self.position: Json | None = self.resumed.get("position")
-        self.runner = Runner(self.session, self.store, job.stopping)
+        self.position = self.resumed.position if self.resumed else None
+        self.runner = Runner(self.session, self.store, job.stopping, self.resumed)
 
     def weights(self) -> Json:
         return models.weights(self.session.monitor.model)

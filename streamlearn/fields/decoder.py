@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 
 from streamlearn.checkpoint.fields import SavedDecoder
-from streamlearn.checkpoint.format_1_fields import decoder_state
 from streamlearn.errors import listed, quoted
 from streamlearn.fields import header
 from streamlearn.fields.codes import leading_zeros
@@ -32,7 +31,7 @@ from streamlearn.formats.origins import rejects_of
 from streamlearn.jit import Ints
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION, Batch, Label, describe
 from streamlearn.records.options import Reading
-from streamlearn.stream import Json, Messages
+from streamlearn.stream import Messages
 
 __all__ = ["Chunk", "Decoder", "trained_dialect"]
 
@@ -58,13 +57,11 @@ class _State:
     spellings: Spellings = field(default_factory=Spellings)
 
 
-def _restored(state: Json) -> _State:
-    if "codes" not in state:  # format 1
-        state = msgspec.to_builtins(decoder_state(state))
-    return msgspec.convert(msgspec.to_builtins(msgspec.convert(state, SavedDecoder)), _State)
+def _restored(state: SavedDecoder) -> _State:
+    return msgspec.convert(msgspec.to_builtins(state), _State)
 
 
-def trained_dialect(state: Json) -> Dialect:
+def trained_dialect(state: SavedDecoder) -> Dialect:
     """How the input of a saved decoder was laid out, or would be as CSV."""
     saved = _restored(state)
     dialect = saved.dialect or Dialect(",", [], True, False, [])
@@ -82,7 +79,9 @@ class Decoder:
     _json: JsonReader
     _repeats: Repeats
 
-    def __init__(self, reading: Reading, state: Json | None = None, *, training: bool = True):
+    def __init__(
+        self, reading: Reading, state: SavedDecoder | None = None, *, training: bool = True
+    ):
         self._state = _restored(state) if state else _State()
         saved, self._training = self._state.reading, training
         self._earlier = saved if state else None
@@ -119,9 +118,8 @@ class Decoder:
                 start = row + 1
         yield from self._batches(chunk, start, count, notices, last=True)
 
-    def state(self) -> Json:
-        state: Json = msgspec.json.decode(msgspec.json.encode(self._state))
-        return state
+    def state(self) -> SavedDecoder:
+        return msgspec.convert(msgspec.to_builtins(self._state), SavedDecoder)
 
     def left_out(self) -> set[str]:
         """The fields that are left out now, for good or not, because their values do not repeat."""
@@ -340,9 +338,7 @@ class Decoder:
 
     def _batch(self, contents: Contents, labels: Ints, changes: list[Change]) -> Batch:
         records = contents.record, partial(contents.record, as_learned=True)
-        batch = Batch(
-            contents.features(), labels, self.labels.values, NO_PARTITION, NO_INTS, *records
-        )
+        batch = Batch(contents.features(), labels, self.labels.values, NO_INTS, NO_INTS, *records)
         batch.left_out = [change.name for change in changes if change.out]
         return batch
 
@@ -351,8 +347,9 @@ class Decoder:
     ) -> None:
         """Say where in the input these rows stand, and the rejects among them."""
         batch.offsets = np.asarray(chunk.offsets, np.int64)[rows]
+        batch.partitions = np.full(len(rows), NO_PARTITION)
         if not isinstance(chunk, Table):
-            batch.partition, batch.message_keys = chunk.partition, _chosen(chunk.keys, rows)
+            batch.partitions, batch.message_keys = chunk.partitions[rows], _chosen(chunk.keys, rows)
         batch.rejects = rejects = rejects_of(chunk, faults, rows, among)
         if rejects and not self._rejected:
             self._first_reject = f"{describe(rejects[0].position)}: {rejects[0].cause}"

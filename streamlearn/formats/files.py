@@ -11,7 +11,6 @@ from pathlib import Path
 import msgspec
 
 from streamlearn.checkpoint.fields import FilePosition, ParquetPosition, TextPosition
-from streamlearn.checkpoint.format_1_fields import file_position
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.formats.chunks import Chunk, JsonLines, Table
 from streamlearn.formats.dialect import Dialect
@@ -55,9 +54,9 @@ class FileSource:
         self._name = "standard input" if path == "-" else path
         self._most_rows = _SMALL_ROWS if small_chunks else _USUAL_ROWS
         self._position: FilePosition | None = None
-        if resume and "kind" not in resume:  # format 1
-            self._position = file_position(resume)
-        elif resume:
+        if resume and "topic" in resume:
+            raise self._changed()
+        if resume:
             self._position = msgspec.convert(resume, FilePosition)
         self._done: float | None = None
         self._ended = False

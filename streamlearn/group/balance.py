@@ -10,7 +10,7 @@ import numpy as np
 
 from streamlearn.broker.client import Offsets
 from streamlearn.fields.labels import identity
-from streamlearn.group.blend import Standing
+from streamlearn.group.mix import PartitionState
 from streamlearn.group.totals import clock_slack
 from streamlearn.monitor.tally_kernel import TRUTH
 from streamlearn.records.batch import Label
@@ -20,28 +20,28 @@ SIGNIFICANT_DEVIATIONS = 4.0
 
 
 def shares_of_whole(
-    standings: Sequence[Standing], lags: Offsets, backlog: int
+    states: Sequence[PartitionState], lags: Offsets, backlog: int
 ) -> dict[Label, float]:
     """By identity. Each partition counts by its length, unless it is idle.
 
     In a `backlog` of so many records, short partitions end first, which is not idleness.
     """
-    since = max(s.clock for s in standings) - max(clock_slack(standings), backlog)
+    since = max(s.place.clock for s in states) - max(clock_slack(states), backlog)
     counts: defaultdict[Label, float] = defaultdict(float)
-    for standing in standings:
-        if standing.clock >= since:
-            length = standing.tally.records + lags.get(standing.partition, 0)
-            for label, share in _shares(standing).items():
+    for state in states:
+        if state.place.clock >= since:
+            length = state.tally.records + lags.get(state.place.number, 0)
+            for label, share in _shares(state).items():
                 counts[identity(label)] += length * share
     total = sum(counts.values())
     return {label: count / total for label, count in counts.items()}
 
 
-def balancing_weights(standing: Standing, whole: dict[Label, float]) -> dict[Label, float]:
+def balancing_weights(state: PartitionState, whole: dict[Label, float]) -> dict[Label, float]:
     """None, unless the partition's shares differ from the whole's by more than chance explains."""
-    count = min(standing.tally.records, len(standing.tally.window))
+    count = min(state.tally.records, len(state.tally.window))
     weights, skewed = {}, False
-    for label, share in _shares(standing).items():
+    for label, share in _shares(state).items():
         if wanted := whole.get(identity(label)):
             weights[label] = min(wanted / share, MOST_LIFT)
             variance = 2 * wanted * (1 - wanted) / count
@@ -53,8 +53,8 @@ def balancing_weights(standing: Standing, whole: dict[Label, float]) -> dict[Lab
     return {label: weight / heaviest for label, weight in weights.items()}
 
 
-def _shares(standing: Standing) -> dict[Label, float]:
+def _shares(state: PartitionState) -> dict[Label, float]:
     """In the window."""
-    truth = standing.tally.window[: standing.tally.records, TRUTH]
-    counts = zip(standing.learner.labels.values, np.bincount(truth).tolist(), strict=False)
+    truth = state.tally.window[: state.tally.records, TRUTH]
+    counts = zip(state.learner.labels, np.bincount(truth).tolist(), strict=False)
     return {label: count / len(truth) for label, count in counts if count}

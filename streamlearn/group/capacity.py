@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from streamlearn.checkpoint.learner import SavedLearner
 from streamlearn.errors import StreamlearnError
-from streamlearn.learner.learner import Learner
-from streamlearn.learner.mixing import confine
-from streamlearn.learner.table_kernel import LANES, WEIGHTS
+from streamlearn.learner.mixing import confined
+from streamlearn.learner.storage import NUMBERS_A_ROW, NUMBERS_A_WEIGHT
 from streamlearn.records.batch import MAX_LABELS
 from streamlearn.run.options import Recipe
 
@@ -24,14 +24,14 @@ class Capacity:
 
     def rows(self, labels: int) -> int:
         vectors = labels if labels > 2 else 1
-        return self._numbers // (1 + WEIGHTS + LANES * vectors)
+        return self._numbers // (NUMBERS_A_ROW + NUMBERS_A_WEIGHT * vectors)
 
     def labels(self, hidden: int) -> int:
-        fitting = (self._numbers // (hidden + FEWEST_FEATURES) - 1 - WEIGHTS) // LANES
+        fitting = (self._numbers // (hidden + FEWEST_FEATURES) - NUMBERS_A_ROW) // NUMBERS_A_WEIGHT
         return min(max(fitting, 2), MAX_LABELS)
 
-    def confine(self, learner: Learner) -> None:
-        confine(learner, self.rows(learner.model.labels))
+    def confined(self, learner: SavedLearner) -> SavedLearner:
+        return confined(learner, self.rows(len(learner.labels)))
 
     def check(self, recipe: Recipe, labels: int, topic: str) -> None:
         if self.room < FEWEST_BYTES:

@@ -6,8 +6,8 @@ from pathlib import Path
 from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.positions import Start, TopicPosition
 from streamlearn.errors import StreamlearnError
-from streamlearn.group.blend import ORIGIN
 from streamlearn.group.capacity import Capacity
+from streamlearn.group.mix import ORIGIN
 from streamlearn.group.snapshot import origin
 from streamlearn.group.state_topic import StateTopic
 from streamlearn.run.options import Conduct, Recipe
@@ -45,16 +45,16 @@ def found_or_join(
     if conflicts := _conflicts(state, recipe, init_from):
         raise StreamlearnError(f"Group {group} was made {conflicts}. {remedy}.")
     first = state.snapshots[ORIGIN]
-    Capacity(state.room).check(first.recipe, first.standing.learner.model.labels, state.name)
+    Capacity(state.room).check(first.recipe, len(first.learner.labels), state.name)
     return origin_position(state)
 
 
 def origin_position(state: StateTopic) -> TopicPosition:
-    position = state.snapshots[ORIGIN].place["position"]
-    if position["topic"] != state.topic:
+    position = state.snapshots[ORIGIN].checkpoint.position or {}
+    if position.get("topic") != state.topic:
         raise StreamlearnError(
-            f"Group {state.group} learns from topic {position['topic']}, not from {state.topic}. "
-            "Give another --group."
+            f"Group {state.group} learns from topic {position.get('topic')}, "
+            f"not from {state.topic}. Give another --group."
         )
     return TopicPosition.from_json(position, state.topic)
 
@@ -69,18 +69,18 @@ def _conflicts(state: StateTopic, recipe: Recipe, init_from: Path | None) -> str
 
 def _is_blank(state: StateTopic, init_from: Path | None) -> bool:
     """Whether founding again loses nothing: no record is learned, and a seed is given again."""
-    seeded = state.snapshots[ORIGIN].standing.learner.model.seen
-    learned = any(snapshot.standing.tally.records for snapshot in state.snapshots.values())
+    seeded = state.snapshots[ORIGIN].learner.line.seen
+    learned = any(snapshot.state.tally.records for snapshot in state.snapshots.values())
     return not learned and (init_from is not None or not seeded)
 
 
 def _found(state: StateTopic, recipe: Recipe, init_from: Path | None, at: TopicPosition) -> None:
     session, _ = open_session(recipe, Conduct(), [], None, init_from, fresh=False)
     learner, capacity = session.monitor.model.learner, Capacity(state.room)
-    capacity.check(session.recipe, learner.model.labels, state.name)
-    features = learner.model.size
-    capacity.confine(learner)
-    if dropped := features - learner.model.size:
+    capacity.check(session.recipe, len(learner.labels.values), state.name)
+    features = len(learner.names)
+    learner.load(capacity.confined(learner.saved()))
+    if dropped := features - len(learner.names):
         log.warning(
             "%s is too large for a snapshot, so its %s weakest features are dropped. To keep "
             "them, create a new group's state topic with a larger max.message.bytes.",

@@ -6,15 +6,15 @@ from contextlib import closing
 
 from streamlearn.broker.cluster import Cluster, Interrupted
 from streamlearn.broker.settings import Connection
+from streamlearn.checkpoint.run import Checkpoint
 from streamlearn.errors import StreamlearnError
 from streamlearn.group.report import group_checkpoint
 from streamlearn.group.state_topic import StateReader, state_topic_of
-from streamlearn.stream import Json
 
 log = logging.getLogger(__name__)
 
 
-def read_group(connection: Connection, group: str, stopping: Callable[[], bool]) -> Json:
+def read_group(connection: Connection, group: str, stopping: Callable[[], bool]) -> Checkpoint:
     """A checkpoint of the mixed model. A damaged snapshot is left out, so the rest can be saved."""
     name = state_topic_of(group)
     missing = StreamlearnError(

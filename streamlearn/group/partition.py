@@ -2,19 +2,21 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
+from msgspec import convert
 
+from streamlearn.checkpoint.run import SavedPartition, SavedReport
 from streamlearn.fields.labels import identity
 from streamlearn.group.balance import balancing_weights
-from streamlearn.group.blend import Blend, Standing, widened
 from streamlearn.group.capacity import Capacity
-from streamlearn.group.snapshot import Snapshot, finding_in, judged_fields, pack
+from streamlearn.group.mix import Mix, PartitionState, widened
+from streamlearn.group.snapshot import Snapshot, judged_fields, pack
 from streamlearn.learner.learner import Learner
-from streamlearn.learner.mixing import adopt, steady_average
+from streamlearn.learner.mixing import adopted, steady_average
 from streamlearn.records.batch import Label, Reject
 from streamlearn.run.options import Conduct
 from streamlearn.run.session import Session
@@ -38,24 +40,23 @@ class Partition:
         capacity: Capacity,
     ) -> None:
         self.number, self.offset = number, offset
-        self.last: Json | None = snapshot.place.get("last")
+        self.last = snapshot.place.last
         """What tells the message before `offset` from one that has replaced it."""
         self._capacity = capacity
         # Reports are about the whole group, so a partition's own are never due.
         quiet = replace(conduct, every=sys.maxsize)
         relays = [_Relay(sink, number) for sink in sinks]
-        self.session = Session(snapshot.recipe, quiet, relays, snapshot.state)
+        self.session = Session(snapshot.recipe, quiet, relays, snapshot.checkpoint)
         self.learner: Learner = self.session.monitor.model.learner
-        self.session.decoder.labels.limit = capacity.labels(self.learner.model.hidden)
-        self._known = widened(snapshot.place["known"], number + 2)
-        self._clock: int = snapshot.place["clock"]
-        self._left_out = judged_fields(snapshot.state["decoder"])
-        self._finding: Json | None = None
+        self.session.decoder.labels.limit = capacity.labels(snapshot.learner.hidden)
+        self._known, self._clock = widened(snapshot.place.known, number + 2), snapshot.place.clock
+        self._left_out = snapshot.state.left_out
+        self._report: SavedReport | None = None
         self.one_sided = self._warned = False
-        capacity.confine(self.learner)
+        self.learner.load(capacity.confined(snapshot.learner))
 
     def take(self, messages: Messages) -> None:
-        records, labels = self.session.records, self.learner.model.labels
+        records, labels = self.session.records, len(self.learner.labels.values)
         balanced = len(self.learner.label_weights) > 1
         with steady_average(self.learner) if balanced else nullcontext():
             self.session.take(messages)
@@ -63,25 +64,25 @@ class Partition:
         if self.session.records > records:
             self._known[self.number + 1] += self.session.records - records
             self._clock = int(self._known.sum())
-        if self.learner.model.labels != labels:
-            self._capacity.confine(self.learner)
-        self._finding = None
+        if len(self.learner.labels.values) != labels:
+            self.learner.load(self._capacity.confined(self.learner.saved()))
+        self._report = None
 
-    def adopt(self, blend: Blend) -> None:
-        if np.array_equal(self._known, widened(blend.known, len(self._known))):
+    def adopt(self, mix: Mix) -> None:
+        if np.array_equal(self._known, widened(mix.known, len(self._known))):
             return
         labels = self.session.decoder.labels
-        adopt(self.learner, blend.learner, identity, labels.limit)
-        self._capacity.confine(self.learner)
+        learner = adopted(self.learner.saved(), mix.learner, identity, labels.limit)
+        self.learner.load(self._capacity.confined(learner))
         for label in self.learner.labels.places:
             labels.adopt(label)
-        self._known = widened(blend.known, len(self._known))
+        self._known = widened(mix.known, len(self._known))
         # The weights no longer move by this partition's updates alone, so they have no period.
         self.session.watch.prover.sums_are_steps = False
 
     def balance(self, shares: dict[Label, float]) -> None:
         """Learn as if labels came in these shares."""
-        weights = self.learner.label_weights = balancing_weights(self.standing(), shares)
+        weights = self.learner.label_weights = balancing_weights(self.state(), shares)
         self.one_sided = len(weights) == 1
         if self.one_sided and self.session.records >= ONE_SIDED_RECORDS and not self._warned:
             self._warned = True
@@ -91,31 +92,18 @@ class Partition:
                 self.number,
             )
 
-    def standing(self) -> Standing:
-        session = self.session
-        self._finding = self._finding or finding_in(session.report())
-        return Standing(
-            self.number,
-            self.offset,
-            self.learner,
-            self._known,
-            self._clock,
-            session.watch.tally,
-            session.rejects.count,
-            self._finding,
-            self._left_out,
-        )
+    def state(self) -> PartitionState:
+        """It holds only until the next messages are taken."""
+        self._report = self._report or convert(self.session.report(), SavedReport)
+        learner, tally = self.learner.saved(), self.session.watch.saved_tally()
+        return PartitionState(self._place(), learner, tally, self._report, self._left_out)
 
     def pack(self) -> bytes:
         self._left_out = judged_fields(self.session.decoder.state())
-        place = {
-            "partition": self.number,
-            "offset": self.offset,
-            "last": self.last,
-            "known": self._known,
-            "clock": self._clock,
-        }
-        return pack(self.session, place, self._capacity.room)
+        return pack(self.session, self._place(), self._capacity.room)
+
+    def _place(self) -> SavedPartition:
+        return SavedPartition(self.number, self.offset, self.last, self._known, self._clock)
 
 
 class _Relay(Sink):
@@ -134,3 +122,6 @@ class _Relay(Sink):
 
     def reject(self, reject: Reject) -> None:
         self._sink.reject(reject)
+
+    def counted(self, counts: Mapping[str, int]) -> None:
+        self._sink.counted(counts)

@@ -14,10 +14,10 @@ from streamlearn.broker.outbox import Outbox
 from streamlearn.broker.positions import CannotResume, TopicPosition
 from streamlearn.broker.reader import Reader
 from streamlearn.broker.settings import check_topic_name
+from streamlearn.checkpoint.encoding import Unreadable
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
-from streamlearn.group.blend import ORIGIN
+from streamlearn.group.mix import ORIGIN
 from streamlearn.group.snapshot import Snapshot
-from streamlearn.run.checkpoint import Unreadable
 
 log = logging.getLogger(__name__)
 

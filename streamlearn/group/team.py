@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from streamlearn.broker.client import Offsets
 from streamlearn.group.balance import shares_of_whole
-from streamlearn.group.blend import ORIGIN, Standing, blend
+from streamlearn.group.mix import ORIGIN, PartitionState, mix
 from streamlearn.group.partition import Partition
 from streamlearn.group.snapshot import Snapshot
 from streamlearn.stream import Messages
@@ -46,24 +46,24 @@ class Team:
     def mix(self) -> None:
         if not self.partitions:
             return
-        standings = self.standings()
-        lags = self._lag({standing.partition: standing.offset for standing in standings})
+        states = self.states()
+        lags = self._lag({state.place.number: state.place.offset for state in states})
         self._deepest_backlog = max(self._deepest_backlog, sum(lags.values()))
-        blended, shares = blend(standings), shares_of_whole(standings, lags, self._deepest_backlog)
+        mixed, shares = mix(states), shares_of_whole(states, lags, self._deepest_backlog)
         for partition in self.partitions.values():
-            partition.adopt(blended)
+            partition.adopt(mixed)
             partition.balance(shares)
         self._unmixed = dict.fromkeys(self.partitions, 0)
-        model = blended.learner.model
-        affordable = model.size * model.table.shape[1] // WEIGHTS_A_RECORD
+        line = mixed.learner.line
+        affordable = 2 * line.table.size // WEIGHTS_A_RECORD
         # A partition with one label learns only just after a mix, which is cheap in memory alone.
         alone = self._snapshots.keys() <= {ORIGIN, *self.partitions}
         hurried = alone and any(partition.one_sided for partition in self.partitions.values())
-        wanted = max(SHORTEST_STRIDE, affordable, 0 if hurried else model.seen // STRIDES_AN_AGE)
+        wanted = max(SHORTEST_STRIDE, affordable, 0 if hurried else line.seen // STRIDES_AN_AGE)
         self.stride = min(wanted, LONGEST_STRIDE)
 
-    def standings(self) -> list[Standing]:
+    def states(self) -> list[PartitionState]:
         """Of the whole group."""
-        others = (s.standing for p, s in self._snapshots.items() if p not in self.partitions)
-        own = (partition.standing() for partition in self.partitions.values())
-        return sorted([*own, *others], key=lambda standing: standing.partition)
+        others = (s.state for p, s in self._snapshots.items() if p not in self.partitions)
+        own = (partition.state() for partition in self.partitions.values())
+        return sorted([*own, *others], key=lambda state: state.place.number)

@@ -3,45 +3,48 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
+from streamlearn.checkpoint.monitor import SavedTally
 from streamlearn.fields.labels import identity
-from streamlearn.group.blend import Standing
-from streamlearn.monitor.tally_kernel import Tally
+from streamlearn.group.mix import PartitionState
 from streamlearn.records.batch import NO_LABEL, Label
 
 SLACK_A_PARTITION = 25_000
 """Records by which busy partitions' clocks may differ, since they mix only now and then."""
 
 
-def clock_slack(standings: Sequence[Standing]) -> int:
+def clock_slack(states: Sequence[PartitionState]) -> int:
     """How far a partition's clock may trail before it counts as idle."""
-    return min(max(s.clock for s in standings) // 4, SLACK_A_PARTITION * len(standings))
+    return min(max(s.place.clock for s in states) // 4, SLACK_A_PARTITION * len(states))
 
 
-def total_tally(standings: Sequence[Standing]) -> tuple[Tally, list[Label]]:
+def total_tally(states: Sequence[PartitionState]) -> tuple[SavedTally, list[Label]]:
     """One tally, whose window has the records that are the latest by the group's clock."""
     spellings: dict[Label, Label] = {}
-    for standing in standings:
-        for label in standing.learner.labels.places:
-            spellings.setdefault(identity(label), label)
+    for state in states:
+        for label in state.learner.labels:
+            if label is not None:
+                spellings.setdefault(identity(label), label)
     places = {same: at for at, same in enumerate(spellings)}
-    size, now = len(standings[0].tally.window), max(standing.clock for standing in standings)
-    by_label = np.zeros((len(places) + 1, standings[0].tally.by_label.shape[1]), np.int64)
-    slack = clock_slack(standings)
+    size, now = len(states[0].tally.window), max(state.place.clock for state in states)
+    by_label = np.zeros((len(places) + 1, states[0].tally.by_label.shape[1]), np.int64)
+    slack = clock_slack(states)
     outcomes, ages = [], []
-    for standing in standings:
-        tally, labels = standing.tally, standing.learner.labels.values
+    for state in states:
+        tally, labels = state.tally, state.learner.labels
         # Its last entries serve `NO_LABEL`, and a second label that has yet to come.
         moved = np.array([places.get(identity(label), NO_LABEL) for label in (*labels, None, None)])
         by_label[moved[: len(tally.by_label)]] += tally.by_label
         back = np.arange(min(tally.records, size))
-        outcomes.append(moved[tally.window[tally.cursor - 1 - back]])
-        idle = max(now - standing.clock - slack, 0)
-        ages.append(idle + back * standing.clock / max(tally.records, 1))
+        outcomes.append(moved[tally.window[(tally.records - 1 - back) % size]])
+        idle = max(now - state.place.clock - slack, 0)
+        ages.append(idle + back * state.place.clock / max(tally.records, 1))
     latest = np.argsort(np.concatenate(ages), kind="stable")[:size]
     counts = {
-        name: sum(getattr(standing.tally, name) for standing in standings)
+        name: sum(getattr(state.tally, name) for state in states)
         for name in ("records", "unlabelled", "updates")
     }
-    total = Tally(**counts, window=np.concatenate(outcomes)[latest], by_label=by_label[:-1])
+    window = np.concatenate(outcomes)[latest]
+    total = replace(states[0].tally, **counts, window=window, by_label=by_label[:-1])
     return total, list(spellings.values())

@@ -5,16 +5,17 @@ import time
 from collections.abc import Collection, Sequence
 from functools import partial
 
-import msgspec
+from msgspec.structs import astuple, replace
 
 from streamlearn.broker.client import Offsets, Rebalance
 from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.positions import LastMessage, TopicPosition
 from streamlearn.broker.source import SMALL_CHUNK, TopicSource
+from streamlearn.checkpoint.run import SavedLastMessage
 from streamlearn.errors import StreamlearnError
-from streamlearn.group.blend import ORIGIN
 from streamlearn.group.capacity import Capacity
 from streamlearn.group.founding import origin_position
+from streamlearn.group.mix import ORIGIN
 from streamlearn.group.partition import Partition
 from streamlearn.group.report import group_learner, group_report
 from streamlearn.group.state_topic import StateTopic
@@ -55,14 +56,14 @@ class Worker:
         """Messages that this process has taken."""
         self.saved_at: float | None = None
         self._saved_position(range(source.partitions)).check(cluster)
-        model = self._origin.standing.learner.model
+        learner = self._origin.learner
         log.info(
             "Joining group %s after %s records. Its model is in topic %s, with room for %s "
             "features before they are hashed.",
             state.group,
             f"{self.records:,}",
             state.name,
-            f"{model.limit - 1 - model.hidden:,}",
+            f"{learner.limit - 1 - learner.hidden:,}",
         )
 
     @property
@@ -80,9 +81,7 @@ class Worker:
     def records(self) -> int:
         """Of the whole group."""
         own = self._team.partitions
-        others = (
-            s.standing.tally.records for p, s in self._state.snapshots.items() if p not in own
-        )
+        others = (s.state.tally.records for p, s in self._state.snapshots.items() if p not in own)
         return sum(others) + sum(partition.session.records for partition in own.values())
 
     def step(self) -> None:
@@ -124,11 +123,11 @@ class Worker:
         self._save_due = began + max(self._save_seconds, (time.monotonic() - began) / SAVING_SHARE)
 
     def report(self) -> Json:
-        return group_report(self._team.standings()) | {"owned": self.owned}
+        return group_report(self._team.states()) | {"owned": self.owned}
 
     def weights(self) -> Json:
         model = models.build(self._origin.recipe, None)
-        model.learner = group_learner(self._team.standings())
+        model.learner.load(group_learner(self._team.states()))
         return models.weights(model)
 
     def progress(self) -> Progress:
@@ -159,7 +158,8 @@ class Worker:
         position = self._source.topic_position()
         for number, partition in self._team.partitions.items():
             partition.offset = position.offsets[number]
-            partition.last = msgspec.to_builtins(position.last.get(number))
+            last = position.last.get(number)
+            partition.last = SavedLastMessage(*astuple(last)) if last else None
         return strode
 
     def _saved_to_the_ends(self) -> bool:
@@ -170,15 +170,14 @@ class Worker:
         snapshots, starts = self._state.snapshots, self._start.offsets
         # Partitions added since the group was founded begin at 0.
         return {
-            p: snapshots[p].place["offset"] if p in snapshots else starts.get(p, 0)
-            for p in partitions
+            p: snapshots[p].place.offset if p in snapshots else starts.get(p, 0) for p in partitions
         }
 
     def _saved_position(self, partitions: Collection[int]) -> TopicPosition:
         places = {p: s.place for p, s in self._state.snapshots.items() if p in partitions}
-        last = {p: LastMessage(**at["last"]) for p, at in places.items() if at.get("last")}
+        last = {p: LastMessage(*astuple(at.last)) for p, at in places.items() if at.last}
         offsets = self._saved_offsets(partitions)
-        return msgspec.structs.replace(self._start, offsets=offsets, last=last)
+        return replace(self._start, offsets=offsets, last=last)
 
     def _rebalance(self, rebalance: Rebalance) -> None:
         """Every partition goes through its snapshot, even one that stays with this worker."""

@@ -1,1 +1,1 @@
-"""The perceptron: one compiled rule, the state that it works on, and its river face."""
+"""The perceptron: one compiled rule, the state that it works on, and its river classifier."""

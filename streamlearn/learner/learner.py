@@ -1,258 +1,230 @@
-"""A perceptron's state, with the upkeep that its kernels leave to Python."""
+"""A perceptron's labels and named weights, with the upkeep that its kernels leave to Python."""
 
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property, partial
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
+from streamlearn.checkpoint.learner import SavedLearner
 from streamlearn.errors import BadRecord, quoted
-from streamlearn.jit import FloatTable, Ints, Kernel, compiled, grown
-from streamlearn.learner.rule_kernel import FADE_BY_ERAS, NEEDS_ROOM, step_one
-from streamlearn.learner.table_kernel import (
-    ERA,
-    FIRST_BUCKET_KEY,
-    LANES,
-    LAST_BUCKET_KEY,
-    LONG,
-    MOVED,
-    RAW,
-    SERVED_LANES,
-    SHORT,
-    WEIGHTS,
-    Weights,
-    Workspace,
-    find_sources,
+from streamlearn.jit import FloatTable, Ints, compiled
+from streamlearn.learner import storage
+from streamlearn.learner.index_kernel import FIRST_BUCKET_KEY, LAST_BUCKET_KEY
+from streamlearn.learner.outcomes import NEW_LABEL, Outcomes
+from streamlearn.learner.rule_kernel import (
+    ADDED_ROWS,
+    NEEDS_ROOM,
+    TOO_LARGE,
+    Model,
+    Work,
+    step_rows,
 )
+from streamlearn.learner.weights_kernel import RAW, lane_weights, vectors_for
 from streamlearn.records.batch import NO_LABEL, Label
-from streamlearn.records.dicts import DictDoor
-from streamlearn.records.hash_kernel import FIELD_BITS, IS_NUMBER
-from streamlearn.records.keys import category_name, number_key
+from streamlearn.records.dicts import DictRow
+from streamlearn.records.hash_kernel import IS_NUMBER
 from streamlearn.records.labels import Labels
-from streamlearn.records.rows_kernel import NO_SLOT
+from streamlearn.records.rows_kernel import Rows
+from streamlearn.records.values import flatten
 
 MAX_WEIGHTS = 4_000_000
 """Features times weight vectors: with many labels, hashing starts sooner."""
 
+Namer = Callable[[Ints], Sequence[Hashable]]
+
 
 class Learner:
-    """Labels, named weights, and one record at a time through the rule."""
+    """Callers that may run in several threads hold `lock`.
 
-    _find_sources = Kernel(find_sources)
+    An interrupt leaves it whole: kernels cannot be interrupted, and Python prepares each change
+    aside and then makes it in one assignment.
+    """
 
-    def __init__(self, model: Weights, labels: Labels, names: list[Hashable]) -> None:
-        self.model, self.labels, self.names = model, labels, names
-        """`names` has one for each row: the bias, the hidden units, then the features."""
+    model: Model
+    labels: Labels
+    names: list[Hashable]
+    """One for each row: the bias, the hidden units, then the features."""
+
+    def __init__(self, saved: SavedLearner) -> None:
+        self.lock = threading.RLock()
+        self.row, self.outcome = DictRow(), Outcomes.blank(1)
+        """The record that was read last, and what became of it."""
+        # Single items are quicker to reach through memory views.
+        self._label, self._served = self.outcome.labels.data, self.outcome.served.data
+        self._weight: Any = self.outcome.weights.data
         self.label_weights: dict[Label, float] = {}
         """Sample weights by label, for batches that bring none. They are not saved."""
-        self.work = Workspace()
-        self._reset_workspace()
+        self.array_width: int | None = None
+        """The columns of the arrays that it has learned from. Not saved either."""
+        self.load(saved)
+        self._work = Work(self.model, replace(self.row.rows), self.outcome)
+        self._step_rows = step_rows
 
     @classmethod
-    def blank(
-        cls, *, standardize: bool, average: bool, hidden: int, seed: int, max_features: int
-    ) -> Self:
-        model = Weights(
-            standardize=standardize,
-            average=average,
-            hidden=hidden,
-            seed=seed,
-            labels=2,
-            vacant=True,
-            size=1 + hidden,
-            keys=2 * np.arange(1 + hidden),
-            table=np.zeros((1 + hidden, WEIGHTS + LANES)),
-            limit=1 + hidden + max_features,
-            buckets=max(max_features // 8, 1),
-            lag=np.ones(SERVED_LANES),
-            errors=np.zeros(SERVED_LANES),
-            margins=np.zeros(SERVED_LANES),
-            temperature=1.0,
-        )
-        return cls(model, Labels(), ["intercept", *(f"hidden unit {n}" for n in range(hidden))])
-
-    def state(self) -> dict[str, Any]:
-        size = self.model.size
-        rows = {"keys": self.model.keys[:size].copy(), "table": self.model.table[:size].copy()}
-        return {
-            "model": Weights.restore(self.model.fields() | rows).fields(),
-            "labels": list(self.labels.values),
-            "names": list(self.names),
-        }
-
-    @classmethod
-    def restore(cls, state: dict[str, Any]) -> Self:
-        return cls(Weights.restore(state["model"]), Labels(state["labels"]), list(state["names"]))
-
-    def roll_back(self, state: dict[str, Any]) -> None:
-        """Return to an earlier state, in place: a monitor may hold this learner and its labels."""
-        self.model, self.names = Weights.restore(state["model"]), list(state["names"])
-        self.labels.reset(state["labels"])
-        self._reset_workspace()
+    def blank(cls, **options: Any) -> Self:
+        return cls(storage.blank(**options))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).restore, (self.state(),)
+        return type(self), (self.saved(),)
 
-    def predict(self, x: Mapping[Any, Any], with_probabilities: bool = False) -> int:
-        """The place of the served label, or `NO_LABEL`."""
-        served: int = self._step(id(x), NO_LABEL, 0.0, with_probabilities)
-        return served if served >= NO_LABEL else self._retry(x, NO_LABEL, 0.0, with_probabilities)
+    def saved(self) -> SavedLearner:
+        """It shares this learner's arrays, so it holds only until the next record is learned."""
+        return storage.saved(self.model, self.labels.values, self.names)
 
-    def probabilities(self) -> dict[Label, float]:
-        """Each known label's, after `predict(x, with_probabilities=True)`."""
+    def load(self, saved: SavedLearner) -> None:
+        """Become a copy of this state."""
+        model, names = storage.restored(saved), list(saved.names)
+        self.model, self.labels, self.names = model, Labels(saved.labels), names
+
+    @property
+    def feature_limit(self) -> int:
+        return self.model.index.state.limit - 1 - self.model.state.hidden
+
+    def predict(self, x: Mapping[Any, Any]) -> Label:
+        """The served label for `x`, which `row` has read; None while that label is unknown."""
+        self._label[0], work = NO_LABEL, self._work
+        if work.model is not self.model or work.rows is not self.row.rows:
+            work = self._bind(self.row.rows, self.outcome)
+        if status := self._step_rows(work.addresses, 0, 1):
+            self._step_again(status, x)
+        place = self._served[0]
+        return None if place == NO_LABEL else self.labels.values[place]
+
+    def probabilities(self, x: Mapping[Any, Any]) -> dict[Label, float]:
+        """`predict`, but giving each known label's probability."""
+        self.outcome.state.with_probabilities = True
+        self.predict(x)
+        self.outcome.state.with_probabilities = False
         if len(self.labels.places) < 2:
             return dict.fromkeys(self.labels.places, 1.0)
-        return dict(zip(self.labels.values, self.work.probabilities.tolist(), strict=True))
+        return dict(zip(self.labels.values, self.model.probabilities.tolist(), strict=False))
 
-    def learn(self, x: Mapping[Any, Any], y: Label, weight: float) -> int:
-        """Learn a record. Returns what `predict` would have said just before."""
+    def learn(self, x: Mapping[Any, Any], y: Label, weight: float) -> None:
+        """Learn `x`, which `row` has read, and fill `outcome`."""
+        place, work = self.labels.find(y), self._work
+        self._label[0], self._weight[0] = NEW_LABEL if place is None else place, weight
+        if work.model is not self.model or work.rows is not self.row.rows:
+            work = self._bind(self.row.rows, self.outcome)
         try:
-            label = self.labels.places[y]
-        except (KeyError, TypeError):
-            return self._learn_new_label(x, y, weight)
-        served: int = self._step(id(x), label, weight, False)
-        if served < NO_LABEL:
-            served = self._retry(x, label, weight, False)
-        if added := self.model.size - len(self.names):
-            self._find_sources(self.model, self.work, self.door.rows, len(self.names))
-            names = self.door.names(x)
-            self.name_new_rows([names[column] for column in self.work.slots[:added].tolist()])
-        return served
+            if status := self._step_rows(work.addresses, 0, 1):
+                self._step_again(status, x, y)
+        except BaseException:
+            self.name_new_rows(self.row.names)
+            raise
 
-    def _learn_new_label(self, x: Mapping[Any, Any], y: Label, weight: float) -> int:
-        self.labels.check([y])
-        served = self.predict(x)
-        if weight:
-            self.add_label(y)
-            self.learn(x, y, weight)
-        return served
+    def _step_again(self, status: int, x: Mapping[Any, Any], y: Label = None) -> None:
+        if status == TOO_LARGE:
+            flatten(x)
+        rows, outcome = self.row.rows, self.outcome
+        if status != ADDED_ROWS and self.advance(rows, outcome, 0, 1) is not None:
+            self.learn_new_label(rows, outcome, 0, y)
+        self.name_new_rows(self.row.names)
 
-    def _retry(self, x: Mapping[Any, Any], *how: Any) -> int:
-        """Step again, after doing what the kernel could not."""
-        self.door.fill(x)
-        served: int = self._step(0, *how)
-        if served == NEEDS_ROOM:
-            self.make_room(self.door.record.size)
-            served = self._step(0, *how)
-        return served
+    def _bind(self, rows: Rows, outcomes: Outcomes) -> Work:
+        self._step_rows = compiled(step_rows)  # not sooner: opening a model compiles nothing
+        self._work = Work(self.model, rows, outcomes)
+        return self._work
 
-    @cached_property
-    def _step(self) -> Callable[..., int]:
-        door = self.door
-        return partial(
-            compiled(step_one), self.model, self.work, door.reader, door.record, door.rows
-        )
+    def advance(self, rows: Rows, outcomes: Outcomes, start: int, stop: int) -> int | None:
+        """Step through these rows, or up to one with a new label, whose number is returned.
+
+        The caller must then see to `name_new_rows`.
+        """
+        while True:
+            work = self._work
+            if work.model is not self.model or work.rows is not rows:
+                work = self._bind(rows, outcomes)
+            status = self._step_rows(work.addresses, start, stop)
+            if status <= ADDED_ROWS:
+                return None
+            start = outcomes.state.row
+            if status == TOO_LARGE:
+                raise BadRecord(f"row {start} holds a number that is too large")
+            if status != NEEDS_ROOM:
+                return start
+            self.model = storage.with_room(self.model, rows.record.state.size)
+
+    def learn_new_label(self, rows: Rows, outcomes: Outcomes, row: int, label: Label) -> None:
+        """Learn the row at which `advance` stopped. Raises `BadRecord` if the label cannot fit."""
+        # What counts is the prediction made before the label was known.
+        served = outcomes.served[row], outcomes.probabilities[row]
+        self.add_label(label)
+        outcomes.labels[row] = self.labels.places[label]
+        self.advance(rows, outcomes, row, row + 1)
+        outcomes.served[row], outcomes.probabilities[row] = served
 
     def add_label(self, label: Label) -> None:
-        model = self.model
-        count = len(self.labels.places) + 1
+        labels, model = self.labels.including(label), self.model
+        count, index = max(len(labels.values), 2), model.index.state.but()
         if count > 2:
-            if model.size * count > 4 * MAX_WEIGHTS:
+            if index.size * count > 4 * MAX_WEIGHTS:
                 raise BadRecord(
                     f"the label {quoted(label)} would take the model past {4 * MAX_WEIGHTS:,} "
                     "weights; start again with a lower feature limit, or with fewer labels"
                 )
-            table = model.table[: model.size]
-            statistics, vectors = table[:, :WEIGHTS], table[:, WEIGHTS:]
-            if count == 3:  # the shared vector has been the second label's, and minus the first's
-                vectors = np.hstack([-vectors, vectors])
-                model.margins *= 2
-            blank = np.zeros((model.size, LANES))
-            self.replace_rows(model.keys[: model.size], np.hstack([statistics, vectors, blank]))
-            model.labels = count
-            if not model.hashing:
-                model.limit = min(model.limit, MAX_WEIGHTS // count)
-                model.buckets = min(model.buckets, model.limit // 8 + 1)
-        self.labels.add(label)
-        model.vacant = self.labels.vacant
-        self._size_scores()
+            if not index.hashing:
+                index.limit = min(index.limit, MAX_WEIGHTS // count)
+                index.buckets = min(index.buckets, index.limit // 8 + 1)
+            model = storage.with_labels(
+                replace(model, index=replace(model.index, state=index)), count
+            )
+        self.model, self.labels = (
+            replace(model, state=model.state.but(vacant=labels.vacant)),
+            labels,
+        )
 
-    def make_room(self, features: int) -> None:
-        """Let the kernel take a record of this many features, all of them new."""
-        model, work = self.model, self.work
-        if features + model.hidden > len(work.inputs):
-            work.inputs = np.zeros(2 * features + model.hidden)
-            work.slots = np.zeros(len(work.inputs), np.int64)
-        if model.size + features > len(model.keys):
-            room = min(2 * model.size, max(model.size, model.limit + 2 * model.buckets))
-            model.keys = grown(model.keys[: model.size], room + 2 * features)
-            model.table = grown(model.table[: model.size], len(model.keys))
-            self._clear_index()
-
-    def unnamed_keys(self) -> Ints:
-        return self.model.keys[len(self.names) : self.model.size]
-
-    def name_new_rows(self, names: list[Hashable]) -> None:
-        """Takes a name for each of `unnamed_keys`, and disregards it for a hash bucket."""
-        if self.model.hashing:
-            names = [
-                name if key > LAST_BUCKET_KEY else f"hashed #{key - FIRST_BUCKET_KEY}"
-                for key, name in zip(self.unnamed_keys().tolist(), names, strict=True)
+    def name_new_rows(self, namer: Namer) -> None:
+        index = self.model.index
+        if len(keys := index.keys[len(self.names) : index.state.size]):
+            own = keys[keys > LAST_BUCKET_KEY]
+            names = iter(namer(own) if len(own) else ())
+            self.names += [
+                next(names) if key > LAST_BUCKET_KEY else f"hashed #{key - FIRST_BUCKET_KEY}"
+                for key in keys.tolist()
             ]
-        self.names += names
 
     def forget(self, field: str) -> None:
         """Drop the weights of a field's categories."""
-        keys, prefix = self.model.keys[: self.model.size], category_name(field, "")
-        kept = (keys & (FIELD_BITS | IS_NUMBER)) != (number_key(field) & FIELD_BITS)
-        for row in np.flatnonzero(~kept):
-            kept[row] = keys[row] <= LAST_BUCKET_KEY or not str(self.names[row]).startswith(prefix)
-        self.names = [name for name, keep in zip(self.names, kept, strict=True) if keep]
-        self.replace_rows(keys[kept], self.model.table[: self.model.size][kept])
+        self.load(storage.without_field(self.saved(), field))
 
-    def replace_rows(self, keys: Ints, table: FloatTable) -> None:
-        self.model.keys, self.model.table, self.model.size = keys.copy(), table, len(keys)
-        self._reset_workspace()
-
-    def _reset_workspace(self) -> None:
-        self.door = DictDoor()  # the old one remembers rows by number
-        vars(self).pop("_step", None)
-        self._clear_index()
-        self._size_scores()
-
-    def _clear_index(self) -> None:
-        self.work.index = np.full(2 << len(self.model.keys).bit_length(), NO_SLOT)
-        self.work.indexed = 0
-
-    def _size_scores(self) -> None:
-        self.work.scores = np.zeros((SERVED_LANES, self.model.labels))
-        self.work.probabilities = np.zeros(self.model.labels)
-
-    def lane(self, lane: int) -> FloatTable:
+    def weights(self, lane: int = RAW) -> FloatTable:
         """The raw weights or one of their averages: a row a feature, a column a vector."""
-        table = self.model.table[: self.model.size]
-        weights = table[:, WEIGHTS + RAW :: LANES]
-        if lane == RAW:
-            return weights.copy()
-        behind: FloatTable = table[:, WEIGHTS + lane :: LANES] * self.model.lag[lane]
-        if lane in (SHORT, LONG):
-            missed = np.minimum(self.model.era - table[:, ERA], len(FADE_BY_ERAS) - 1)
-            behind *= FADE_BY_ERAS[missed.astype(int), lane - SHORT, None]
-        return weights - behind
+        line = self.saved().line
+        return lane_weights(line.table, line.lag, lane)
 
-    def votes(self) -> dict[Label, dict[Hashable, float]]:
-        """For each label, the served weights that speak for it, without the intercept."""
-        return {
-            label: dict(zip(self.names[1:], column[1:], strict=True))
-            for label, column in self.by_label(self.lane(self.model.leader)).items()
-        }
-
-    def by_label(self, weights: FloatTable) -> dict[Label, Sequence[float]]:
-        if self.model.labels == 2:
+    def by_label(self, weights: FloatTable) -> dict[Label, list[float]]:
+        if vectors_for(len(self.labels.values)) == 1:
             weights = np.hstack([0.0 - weights, weights])
         return {label: weights[:, at].tolist() for label, at in self.labels.places.items()}
 
+    def by_name(self, column: list[float]) -> dict[Hashable, float]:
+        """Without the intercept. Where features share a name, all but the first get a number."""
+        named = dict(zip(self.names[1:], column[1:], strict=True))
+        if len(named) < len(column) - 1:
+            named, keys = {}, self.model.index.keys
+            for row in sorted(range(1, len(column)), key=lambda row: ~keys[row] & IS_NUMBER):
+                name, number = self.names[row], 1
+                while name in named:
+                    name = f"{self.names[row]} ({(number := number + 1)})"
+                named[name] = column[row]
+        return named
+
+    def votes(self) -> dict[Label, dict[Hashable, float]]:
+        """For each label, the served weights that speak for it."""
+        served = self.by_label(self.weights(self.model.line.state.leader))
+        return {label: self.by_name(column) for label, column in served.items()}
+
     def serve_raw_weights(self) -> None:
         """They have just fitted a whole pass, which an average that trails them may not."""
-        self.model.errors[RAW], self.model.leader = 0.0, RAW
+        self.model.line.errors[RAW], self.model.line.state.leader = 0.0, RAW
 
     def margin_bound(self) -> float | None:
         """No line separates the records behind the recent updates by more than this."""
-        if not self.model.moved_weight:
+        if not (weight := self.model.state.moved_weight):
             return None
-        moved = self.model.table[: self.model.size, WEIGHTS + MOVED :: LANES]
-        return float(np.sqrt(np.square(moved / self.model.moved_weight).sum()))
+        return float(np.sqrt(np.square(self.saved().moved / weight).sum()))
 
     def restart_margin_bound(self) -> None:
-        self.model.table[:, WEIGHTS + MOVED :: LANES] = 0.0
-        self.model.moved_weight = 0.0
+        self.model.moved[: self.model.index.state.size], self.model.state.moved_weight = 0.0, 0.0

@@ -1,18 +1,16 @@
 """The perceptron as a river classifier."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from river import base
 
-from streamlearn.errors import BadRecord, WrongCall
+from streamlearn.errors import WrongCall
 from streamlearn.learner.learner import Learner
-from streamlearn.learner.lesson import Lesson
-from streamlearn.learner.table_kernel import RAW, Outcomes
+from streamlearn.learner.tables import learning_table, predicting_table
 from streamlearn.limits import MAX_FEATURES
-from streamlearn.records.batch import NO_LABEL
 from streamlearn.records.frames import Frame
 from streamlearn.records.labels import sample_weight
 
@@ -77,9 +75,9 @@ class Perceptron(base.Classifier):
         self.learner = Learner.blank(
             standardize=bool(standardize),
             average=bool(average),
-            hidden=hidden,
-            seed=seed,
-            max_features=max_features,
+            hidden=int(hidden),
+            seed=int(seed),
+            max_features=int(max_features),
         )
 
     @property
@@ -93,58 +91,47 @@ class Perceptron(base.Classifier):
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn one record, with the sample weight `w`. A bad one raises and changes nothing."""
-        self.learner.learn(x, y, w if w == 1.0 else sample_weight(w))
+        learner = self.learner
+        with learner.lock:
+            learner.row.read(x)
+            learner.learn(x, y, 1.0 if w == 1.0 else sample_weight(w))
 
     def predict_one(self, x: dict[Any, Any]) -> Any:  # type: ignore[override]
         """The predicted label, or None while the label that it would name has yet to be seen."""
         learner = self.learner
-        served = learner.predict(x)
-        return None if served == NO_LABEL else learner.labels.values[served]
+        with learner.lock:
+            learner.row.read(x)
+            return learner.predict(x)
 
     def predict_proba_one(self, x: dict[Any, Any]) -> dict[Any, float]:  # type: ignore[override]
-        self.learner.predict(x, with_probabilities=True)
-        return self.learner.probabilities()
+        learner = self.learner
+        with learner.lock:
+            learner.row.read(x)
+            return learner.probabilities(x)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn a table's rows in order, as `learn_one` would. A bad one changes nothing."""
-        frame, known = Frame(X), self.learner.labels
-        labels, label_values, weights = frame.labelled(y, w, known)
-        # Undoing is cheaper than a pass to check the numbers, unless the model is the larger.
-        before = None
-        brings_labels = not known.places.keys() >= set(label_values)  # which may not fit
-        if brings_labels or frame.features.columns.size > 4 * self.learner.model.table.size:
-            before = self.learner.state()
-        else:
-            frame.check_numbers()
-        lesson = Lesson(self.learner, frame.features, labels, label_values, weights=weights)
-        try:
-            lesson.advance(0, len(labels))
-        except BadRecord:
-            if before is not None:
-                self.learner.roll_back(before)
-            frame.check_numbers()
-            raise
-        finally:
-            lesson.finish()
+        with learning_table(self.learner, Frame(X), y, w) as steps:
+            steps.advance(0, len(steps.outcomes.labels))
 
     def predict_many(self, X: Any) -> Any:
-        frame, outcomes = self._predicted(X, with_probabilities=False)
-        labels = np.fromiter([*self.learner.labels.values, None], object)
-        return frame.series(labels[outcomes.served])
+        frame = Frame(X)
+        with self.learner.lock, predicting_table(self.learner, frame) as steps:
+            steps.advance(0, len(frame.features))
+            labels = np.fromiter([*self.learner.labels.values, None], object)
+        return frame.series(labels[steps.outcomes.served])
 
     def predict_proba_many(self, X: Any) -> Any:
         """One column a label, in the order of `labels`."""
-        frame, outcomes = self._predicted(X, with_probabilities=True)
-        known = [self.learner.labels.places[label] for label in self.labels]
-        probabilities = outcomes.probabilities[:, known]
-        return frame.table(self.labels, probabilities if len(known) > 1 else probabilities**0)
-
-    def _predicted(self, X: Any, with_probabilities: bool) -> tuple[Frame, Outcomes]:
-        frame = Frame(X)
-        frame.check_numbers()
-        lesson = Lesson(self.learner, frame.features, with_probabilities=with_probabilities)
-        lesson.advance(0, len(frame.features))
-        return frame, lesson.outcomes
+        frame, learner = Frame(X), self.learner
+        with (
+            learner.lock,
+            predicting_table(learner, frame, learner.model.line.state.labels) as steps,
+        ):
+            steps.advance(0, len(frame.features))
+            labels, known = self.labels, list(learner.labels.places.values())
+        probabilities = steps.outcomes.by_label[:, known]
+        return frame.table(labels, probabilities if len(known) > 1 else probabilities**0)
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
@@ -162,39 +149,38 @@ class Perceptron(base.Classifier):
     @property
     def weights(self) -> dict[Any, Any]:
         """The rule's own weights by feature name; with more than two labels, such a dict each."""
-        names = self.learner.names[1:]
-        return self._shown(lambda column: dict(zip(names, column[1:], strict=True)))  # type: ignore[no-any-return]
+        weights: dict[Any, Any] = self._shown(self.learner.by_name)
+        return weights
 
     @property
     def intercept(self) -> Any:
         """A number; with more than two labels, a dict of one each."""
         return self._shown(lambda column: column[0])
 
-    def _shown(self, pick: Any) -> Any:
-        weights = self.learner.lane(RAW) * self.learning_rate + 0.0
-        if weights.shape[1] == 1:
-            return pick(weights[:, 0].tolist())
-        return {label: pick(column) for label, column in self.learner.by_label(weights).items()}
+    def _shown(self, pick: Callable[[list[float]], Any]) -> Any:
+        with self.learner.lock:
+            weights = self.learner.weights() * self.learning_rate + 0.0
+            if weights.shape[1] == 1:
+                return pick(weights[:, 0].tolist())
+            return {label: pick(column) for label, column in self.learner.by_label(weights).items()}
 
     def debug_one(self, x: dict[Any, Any], decimals: int = 5) -> str:
         """A table of each feature's part in the score for the predicted, or positive, label."""
         from river.utils.pretty import print_table
 
         learner = self.learner
-        served = learner.predict(x)
-        vector = served if learner.model.labels > 2 else 0
-        weights = learner.lane(learner.model.leader)[:, vector] * self.learning_rate
-        record, hidden = learner.door.record, learner.model.hidden
-        named: dict[int, Hashable] = {0: "intercept"} | learner.door.names_by_key(x)
-        names = [named[key] for key in record.keys[: record.size].tolist()]
-        names += learner.names[1 : 1 + hidden]
-        parts: list[tuple[Any, ...]] = [
-            (str(name), value, weight, value * weight)
-            for name, value, slot in zip(
-                names, learner.work.inputs, learner.work.slots, strict=False
-            )
-            for weight in [weights[slot] if slot >= 0 else 0.0]
-        ]
+        with learner.lock:
+            served, line = self.predict_one(x), learner.model.line
+            vector = learner.labels.places[served] if line.state.labels > 2 else 0
+            weights = learner.weights(line.state.leader)[:, vector] * self.learning_rate
+            record = learner.row.rows.record
+            names = ["intercept", *learner.row.names(record.keys[1 : record.state.size])]
+            names += learner.names[1 : 1 + self.hidden]
+            parts: list[tuple[Any, ...]] = [
+                (str(name), value, weight, value * weight)
+                for name, value, row in zip(names, line.inputs, line.rows, strict=False)
+                for weight in [weights[row] if row >= 0 else 0.0]
+            ]
         parts.sort(key=lambda part: -part[3])
         columns = [[part[0] for part in parts]]
         columns += [[f"{part[at] + 0.0:,.{decimals}f}" for part in parts] for at in (1, 2, 3)]

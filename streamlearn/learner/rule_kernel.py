@@ -1,228 +1,123 @@
-"""The perceptron's rule. Every door predicts and learns through `step`.
-
-Weights are kept at a learning rate of 1, so that the rate cannot tip a tie by rounding.
-
-An average of the weights is the raw weights less a fading sum of past updates. The fading is
-one factor for the whole model (`lag`), so a lane is written only on a mistake, and only at
-that record's features. The factor restarts each era, before it can underflow, and a row
-catches up on the eras that it missed when it is next used.
-"""
+"""The perceptron's rule. Every record is predicted and learned by `step_rows`."""
 
 import numpy as np
 
-from streamlearn.jit import inner, word
-from streamlearn.learner.calibration_kernel import (
-    calibrate,
-    fill_probabilities,
-    until_calibration,
-)
-from streamlearn.learner.inputs_kernel import prepare, update_statistics
-from streamlearn.learner.skim_kernel import can_skim, skim
-from streamlearn.learner.table_kernel import (
-    ERA,
-    LANES,
-    LONG,
-    MOVED,
-    NEW_LABEL,
-    OVERALL,
-    RAW,
-    SERVED_LANES,
-    SHORT,
-    WEIGHTS,
-    Outcomes,
-    Weights,
-    Workspace,
-    add_row,
-    index_new_rows,
-)
+from streamlearn.jit import Floats, FloatTable, Ints, State, Struct, inner, opener, state, struct
+from streamlearn.learner.calibration_kernel import calibrate, calibration_is_due, fill_probabilities
+from streamlearn.learner.features_kernel import Scaler, add_hidden_units, scale, update_statistics
+from streamlearn.learner.index_kernel import Index, add_row, enter_new_rows, find_rows
+from streamlearn.learner.outcomes import NEW_LABEL, Outcomes
+from streamlearn.learner.weights_kernel import NO_ROW, RAW, Weights, add, age, best, score
 from streamlearn.records.batch import NO_LABEL
-from streamlearn.records.dict_kernel import Reader, read_dict
-from streamlearn.records.rows_kernel import NO_SLOT, Record, Rows, load
+from streamlearn.records.rows_kernel import Record, Rows, load
 
-SHORT_FADE, LONG_FADE, ERROR_FADE = 1 - 1 / 30, 1 - 1 / 1000, 0.998
-ERA_LENGTH = 4096
-FADE_BY_ERAS = np.array([SHORT_FADE, LONG_FADE]) ** (ERA_LENGTH * np.arange(16)[:, None])
-FADE_BY_ERAS[2:, 0] = FADE_BY_ERAS[-1] = 0.0
-
-UNUSABLE, NEEDS_ROOM = -3, -4
+DONE, ADDED_ROWS, NEEDS_ROOM, NEEDS_LABEL, TOO_LARGE = range(5)
 
 
-@inner
-def step(
-    model: Weights,
-    work: Workspace,
-    record: Record,
-    rows: Rows,
-    row: int,
-    label: int,
-    weight: float,
-    with_probabilities: bool,
-) -> int:
-    """Predict a row, then learn it if it has a label and a weight.
+@state
+class ModelState(State):
+    hidden: int
+    seed: int
+    vacant: int
+    """Whether no label has place 0 yet, so that it cannot be served."""
+    moved_weight: float
+    """The sample weight of the updates that `moved` has added up."""
 
-    Returns the served label or `NO_LABEL`; or, with nothing changed, `UNUSABLE` or `NEEDS_ROOM`.
+
+@struct
+class Model(Struct):
+    state: ModelState
+    index: Index
+    scaler: Scaler
+    line: Weights
+    moved: FloatTable
+    """The sum of the recent updates, by row and vector: it bounds the margin."""
+    probabilities: Floats
+    """Each label's, for the last record that they were needed for."""
+
+
+@struct
+class Work(Struct):
+    model: Model
+    rows: Rows
+    outcomes: Outcomes
+
+
+_open_work = opener(Work)
+
+
+def step_rows(addresses: Ints, start: int, stop: int) -> int:
+    """Predict each row, then learn it if it has a label and a weight.
+
+    Returns `DONE`, or `ADDED_ROWS` if there are new features to name. Any other status is about
+    the row in `outcomes.state.row`, which has changed nothing; `NEEDS_LABEL` has predicted it.
     """
-    if not load(record, rows, row):
-        return UNUSABLE
-    size = record.size + model.hidden
-    learning = label >= 0 and weight > 0
-    if size > len(work.inputs) or (learning and model.size + record.size > len(model.keys)):
-        return NEEDS_ROOM
-    index_new_rows(model, work)
-    prepare(model, work, record)
-    _score(model, work, size)
-    best = _best(model, work, model.leader)
-    calibrating = learning and not until_calibration(model)
-    if with_probabilities or calibrating:
-        fill_probabilities(model, work, best)
-    work.rival = NO_LABEL
-    if learning:
+    work = _open_work(addresses)
+    model, rows, outcomes = work.model, work.rows, work.outcomes
+    index, record, size = model.index, rows.record, model.index.state.size
+    enter_new_rows(index)
+    for row in range(start, stop):
+        outcomes.state.row = row
+        label, weight = outcomes.labels[row], outcomes.weights[row]
+        learning = label >= 0 and weight > 0
+        if not load(rows, row):
+            return TOO_LARGE
+        if record.state.size + model.state.hidden > len(model.line.inputs) or (
+            learning and index.state.size + record.state.size > len(index.keys)
+        ):
+            return NEEDS_ROOM
+        served = _predict(model, record)
+        calibrating = learning and calibration_is_due(model.line)
+        if calibrating or outcomes.state.with_probabilities:
+            fill_probabilities(model.line, served, model.probabilities)
+            outcomes.probabilities[row] = model.probabilities[served]
+            for place in range(min(outcomes.by_label.shape[1], model.line.state.labels)):
+                outcomes.by_label[row, place] = model.probabilities[place]
         if calibrating:
-            calibrate(model, work, best, label)
-        if model.standardize and not model.frozen:
-            update_statistics(model, work, record)
-        guess = _best(model, work, word(RAW)) if model.leader else best
-        if guess != label:
-            work.rival = guess
-            _update(model, work, record, label, weight)
-        model.seen += 1
-        if model.average:
-            _age_averages(model, work, label)
-    return NO_LABEL if best == 0 and model.vacant else best
+            calibrate(model.line, served, label, model.probabilities)
+        outcomes.served[row] = NO_LABEL if served == 0 and model.state.vacant else served
+        outcomes.rivals[row] = _learn(model, record, label, weight) if learning else NO_LABEL
+        if label == NEW_LABEL and weight > 0:
+            return NEEDS_LABEL
+    return ADDED_ROWS if index.state.size > size else DONE
 
 
 @inner
-def _score(model: Weights, work: Workspace, size: int) -> None:
-    table, inputs, slots, scores, era = model.table, work.inputs, work.slots, work.scores, model.era
-    average = model.average
-    first = int(model.labels == 2)
-    for lane in range(SERVED_LANES):
-        scores[lane, 0] = 0.0
-    for label in range(first, model.labels):
-        at = np.uint32(WEIGHTS + LANES * (label - first))
-        raw = short = long = overall = 0.0
-        for entry in range(size):
-            if slots[entry] != NO_SLOT:
-                row, value = np.uint64(slots[entry]), inputs[entry]
-                raw += table[row, at + RAW] * value
-                if average:
-                    missed = np.uint64(min(era - int(table[row, ERA]), len(FADE_BY_ERAS) - 1))
-                    short += table[row, at + SHORT] * FADE_BY_ERAS[missed, 0] * value
-                    long += table[row, at + LONG] * FADE_BY_ERAS[missed, 1] * value
-                    overall += table[row, at + OVERALL] * value
-        scores[RAW, label] = raw
-        scores[SHORT, label] = raw - model.lag[SHORT] * short
-        scores[LONG, label] = raw - model.lag[LONG] * long
-        scores[OVERALL, label] = raw - model.lag[OVERALL] * overall
+def _predict(model: Model, record: Record) -> int:
+    line = model.line
+    find_rows(model.index, record, line.rows)
+    scale(model.scaler, record, line)
+    if model.state.hidden:
+        add_hidden_units(record, line, model.state.hidden, model.state.seed)
+    score(line)
+    return best(line, line.state.leader)
 
 
 @inner
-def _best(model: Weights, work: Workspace, lane: int) -> int:
-    """The label with the highest score. A tie goes to the first, so 0 scores as negative."""
-    best = 0
-    for label in range(1, model.labels):
-        if work.scores[lane, label] > work.scores[lane, best]:
-            best = label
-    return best
+def _learn(model: Model, record: Record, label: int, weight: float) -> int:
+    """Returns the label that the raw weights mistook the record for, or `NO_LABEL`."""
+    line, index = model.line, model.index
+    if model.scaler.state.standardize and not model.scaler.state.frozen:
+        update_statistics(model.scaler, index, record, line)
+    rival = best(line, RAW)
+    if rival != label:
+        rows = line.rows
+        for at in range(record.state.size):
+            if rows[at] == NO_ROW:
+                rows[at] = add_row(index, record.keys[at])
+        for side in range(2):
+            moving, step = (rival, -weight) if side else (label, weight)
+            add(line, moving, step)
+            _add_to_moved(model, moving, step)
+        line.state.updates += 1
+        model.state.moved_weight += weight
+    age(line, label, index.state.size)
+    return NO_LABEL if rival == label else rival
 
 
 @inner
-def _update(model: Weights, work: Workspace, record: Record, label: int, weight: float) -> None:
-    """Move the true label's weights towards the record, and its rival's away."""
-    table, inputs, slots, era, seen = model.table, work.inputs, work.slots, model.era, model.seen
-    first = int(model.labels == 2)
-    average = model.average
-    short, long = 1 / model.lag[SHORT], 1 / model.lag[LONG]
-    for entry in range(record.size + model.hidden):
-        if slots[entry] == NO_SLOT:
-            slots[entry] = add_row(model, work, record.keys[entry])
-        row = np.uint64(slots[entry])
-        if average and table[row, ERA] != era:
-            missed = min(era - int(table[row, ERA]), len(FADE_BY_ERAS) - 1)
-            table[row, ERA] = era
-            for lanes in range(WEIGHTS, table.shape[1], LANES):
-                table[row, lanes + SHORT] *= FADE_BY_ERAS[missed, 0]
-                table[row, lanes + LONG] *= FADE_BY_ERAS[missed, 1]
-    for side in range(2):
-        vector = (work.rival if side else label) - first
-        if vector >= 0:
-            at, signed = np.uint32(WEIGHTS + LANES * vector), -weight if side else weight
-            for entry in range(record.size + model.hidden):
-                row, change = np.uint64(slots[entry]), signed * inputs[entry]
-                table[row, at + RAW] += change
-                table[row, at + MOVED] += change
-                if average:
-                    table[row, at + SHORT] += change * short
-                    table[row, at + LONG] += change * long
-                    table[row, at + OVERALL] += change * seen
-    model.updates += 1
-    model.moved_weight += weight
-
-
-@inner
-def _age_averages(model: Weights, work: Workspace, label: int) -> None:
-    """Let one record pass, and serve next from the lane with the fewest recent errors."""
-    lag, errors = model.lag, model.errors
-    lag[SHORT] *= SHORT_FADE
-    lag[LONG] *= LONG_FADE
-    lag[OVERALL] = 1 / model.seen
-    if model.seen % ERA_LENGTH == 0:
-        model.era += 1
-        lag[SHORT] = lag[LONG] = 1.0
-    leader = 0
-    for lane in range(SERVED_LANES):
-        # The floor keeps a long clean run from fading into slow subnormal numbers.
-        errors[lane] = max(errors[lane] * ERROR_FADE, 1e-9) + (_best(model, work, lane) != label)
-        if errors[lane] < errors[leader]:
-            leader = lane
-    model.leader = leader
-
-
-def step_one(
-    model: Weights,
-    work: Workspace,
-    reader: Reader,
-    record: Record,
-    rows: Rows,
-    address: int,
-    label: int,
-    weight: float,
-    with_probabilities: bool,
-) -> int:
-    """`step` for the dict at an address, or with the address 0 for the first row as it is."""
-    if address and not read_dict(reader, rows, address):
-        return UNUSABLE
-    return step(model, work, record, rows, word(0), label, weight, with_probabilities)
-
-
-def step_rows(
-    model: Weights,
-    work: Workspace,
-    record: Record,
-    rows: Rows,
-    outcomes: Outcomes,
-    start: int,
-    stop: int,
-) -> int:
-    """Take rows in turn. Returns the first that needs Python's help, or `stop`.
-
-    A row with a new label is predicted, but not learned.
-    """
-    with_probabilities = len(outcomes.probabilities) > 0
-    skimming, row = can_skim(model, outcomes), start
-    while row < stop:
-        label = outcomes.labels[row]
-        if label != NO_LABEL:
-            label = outcomes.places[label]
-        weight = outcomes.weights[row] if len(outcomes.weights) else 1.0
-        served = step(model, work, record, rows, row, label, weight, with_probabilities)
-        outcomes.served[row], outcomes.rivals[row] = served, work.rival
-        if with_probabilities:
-            for place in range(model.labels):
-                outcomes.probabilities[row, place] = work.probabilities[place]
-        if served < NO_LABEL or (label == NEW_LABEL and weight > 0):
-            return row
-        row += 1
-        if skimming and record.complete:
-            row = skim(model, work, record, rows, outcomes, row, stop)
-    return stop
+def _add_to_moved(model: Model, label: int, step: float) -> None:
+    moved, inputs, rows = model.moved, model.line.inputs, model.line.rows
+    vector = label - int(model.line.state.labels == 2)
+    for at in range(model.line.state.size if vector >= 0 else 0):
+        moved[np.uint64(rows[at]), np.uint64(vector)] += step * inputs[at]

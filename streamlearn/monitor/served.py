@@ -5,65 +5,76 @@ from typing import Any
 
 MAX_WAITING = 100_000
 NOT_SERVED: Any = object()
+_CONVINCING = 20
+"""This many labels in a row are taken to show which prediction a label is for."""
 
 
 class Served:
-    """Decides which prediction a label is for, when a record has had several.
+    """Decides which prediction a label is for, when equal records have had several.
 
-    The very object that was just predicted gets that prediction, however often it was asked for.
-    Otherwise equal records get their labels in the order of their predictions; unless it is plain
-    that many never get one, when the oldest would be ever staler, and the newest serves instead.
+    The very object that was just predicted gets that prediction. Otherwise equal records get their
+    labels in the order of their predictions, whatever the delay. But where many never get one, the
+    oldest would be ever staler, so the newest serves instead. Two things show that, if labels
+    do not come in the order of all predictions: each is for the record just predicted, or the
+    memory has filled up.
     """
 
     def __init__(self) -> None:
-        self._waiting: OrderedDict[int, list[Any]] = OrderedDict()
-        self._count = 0
-        self._latest: tuple[object, int, Any] | None = None
-        self._filed = self._claimed = 0
-        """Since the first label came. Under any steady delay the two keep pace."""
+        self._waiting: OrderedDict[int, tuple[int, Any]] = OrderedDict()
+        """Fingerprints and predictions, by their numbers."""
+        self._numbers: dict[int, list[int]] = {}
+        self._filed = 0
+        self._latest: tuple[object, int, Any, bool] | None = None
+        self._prompt = self._in_order = 0
+        """How many labels in a row were for the newest prediction, and for the oldest."""
+        self._overflowed = False
 
     def __getstate__(self) -> dict[str, Any]:
         latest = self._latest and (None, *self._latest[1:])  # no record is saved
         return vars(self) | {"_latest": latest}
 
-    def remember(self, x: object, fingerprint: int, prediction: Any) -> None:
+    def remember(self, x: object, mark: int, prediction: Any, as_probabilities: bool) -> None:
         latest = self._latest
-        if latest and (latest[0] is not x or latest[1] != fingerprint):
-            self._file(*latest[1:])
-        self._latest = x, fingerprint, prediction
+        # Asking for a record's probabilities and for its label is one prediction.
+        if latest and (latest[0] is not x or latest[1] != mark or latest[3] == as_probabilities):
+            self._file(latest[1], latest[2])
+        self._latest = x, mark, prediction, as_probabilities
 
-    def recall(self, x: object, fingerprint: int) -> Any:
+    def recall(self, x: object, mark: int) -> Any:
         """Take the prediction served for a record, or `NOT_SERVED`."""
         if latest := self._latest:
             self._latest = None
-            if latest[0] is x and latest[1] == fingerprint:
+            if latest[1] == mark and (latest[0] is x or not self._waiting):
                 return latest[2]
-            self._file(*latest[1:])
-        if fingerprint not in self._waiting:
+            self._file(latest[1], latest[2])
+        if not (numbers := self._numbers.get(mark)):
             return NOT_SERVED
-        self._claimed += 1
-        return self._take(fingerprint, -1 if self._filed > 1.05 * self._claimed + 100 else 0)
+        self._prompt = self._prompt + 1 if numbers[-1] == self._filed else 0
+        self._in_order = self._in_order + 1 if numbers[0] == next(iter(self._waiting), 0) else 0
+        many_unlabelled = self._prompt >= _CONVINCING or self._overflowed
+        return self._take(mark, newest=many_unlabelled and self._in_order < _CONVINCING)
 
     def recall_latest(self) -> tuple[Any, bool]:
         """Take the last prediction, or `NOT_SERVED`, and tell if no other record awaits a label."""
         latest, self._latest = self._latest, None
-        # One more for the same record is usual: its probabilities, and then its label.
-        lone = self._count == bool(latest and latest[1] in self._waiting)
+        lone = len(self._waiting) == bool(latest and latest[1] in self._numbers)
         if lone:
-            self._waiting.clear()
-            self._count = 0
+            self._waiting, self._numbers = OrderedDict(), {}
         return latest[2] if latest else NOT_SERVED, lone
 
-    def _file(self, fingerprint: int, prediction: Any) -> None:
-        self._waiting.setdefault(fingerprint, []).append(prediction)
-        self._count += 1
-        self._filed += self._claimed > 0
-        if self._count > MAX_WAITING:
-            self._take(next(iter(self._waiting)), 0)
+    def _file(self, mark: int, prediction: Any) -> None:
+        self._filed += 1
+        self._waiting[self._filed] = mark, prediction
+        self._numbers.setdefault(mark, []).append(self._filed)
+        if len(self._waiting) > MAX_WAITING:
+            self._overflowed = True
+            number, (oldest, _) = self._waiting.popitem(last=False)
+            if number in self._numbers.get(oldest, ()):
+                self._take(oldest, newest=False)
 
-    def _take(self, fingerprint: int, which: int) -> Any:
-        predictions = self._waiting[fingerprint]
-        if len(predictions) == 1:
-            del self._waiting[fingerprint]
-        self._count -= 1
-        return predictions.pop(which)
+    def _take(self, mark: int, newest: bool) -> Any:
+        numbers = self._numbers[mark]
+        number = numbers.pop(-1 if newest else 0)
+        if not numbers:
+            del self._numbers[mark]
+        return self._waiting.pop(number, (mark, NOT_SERVED))[1]

@@ -1,17 +1,10 @@
 """Counts the outcome of each labelled record."""
 
-from streamlearn.jit import Ints, IntTable, Struct, inner, struct, word
-from streamlearn.learner.table_kernel import Outcomes
-from streamlearn.monitor.sums_kernel import (
-    MAX_WIDTH,
-    OFFSET,
-    PARTITION,
-    RECORDS,
-    Sums,
-    add_update,
-)
+from streamlearn.jit import Ints, IntTable, ShortTable, State, Struct, inner, opener, state, struct
+from streamlearn.learner.outcomes import Outcomes
+from streamlearn.monitor.sums_kernel import MAX_WIDTH, Sums, add_update, has_room
 from streamlearn.records.batch import NO_LABEL
-from streamlearn.records.rows_kernel import Record, Rows, load
+from streamlearn.records.rows_kernel import Rows, load
 
 TICK = 100
 """Verdicts are reviewed every this many records."""
@@ -20,25 +13,27 @@ SHORT_BURST, LONG_BURST = 10, 40
 
 # The columns of `window` and of `by_label`.
 TRUTH, SERVED, PREVIOUS = range(3)
-SUPPORT, PREDICTED, HITS, LAST_SEEN, MISSED, MISSES = range(6)
+SUPPORT, PREDICTED, HITS, LAST_SEEN, MISSED, MISSES, TESTED = range(7)
+LABEL_COUNTS = 7
 RECENT = 20
 """MISSED has a bit for each of a label's last records, this many; MISSES counts those set."""
 
 
-@struct
-class Tally(Struct):
+@state
+class TallyState(State):
     records: int
     unlabelled: int
     updates: int
     changes: int
     """Records whose label differs from the one before: the no-change baseline's mistakes."""
     previous: int
-    window: IntTable
-    cursor: int
-    by_label: IntTable
     last_update: int
     last_failing: int
     """The last record whose label was then being missed more often than not."""
+    repeating: int
+    """Whether the records now counted have been learned before, and so test nothing."""
+    repeats: int
+    repeat_hits: int
 
     latest_errors: int
     """A bit for each of the last `LONG_BURST` records."""
@@ -50,104 +45,86 @@ class Tally(Struct):
 
 
 @struct
-class Positions(Struct):
-    partition: int
-    offsets: Ints
+class Tally(Struct):
+    state: TallyState
+    window: ShortTable
+    """A ring: the nth record, counted from 0, is in row n modulo its length."""
+    by_label: IntTable
+
+
+@struct
+class Counting(Struct):
+    tally: Tally
+    sums: Sums
+    rows: Rows
+    outcomes: Outcomes
+
+
+_open_counting = opener(Counting)
+
+
+def count_rows(addresses: Ints, start: int, stop: int) -> int:
+    """Count rows up to `stop`, or until a review is due.
+
+    Returns the next row; or, if a review is due, that row's bitwise complement.
+    """
+    counting = _open_counting(addresses)
+    tally, sums, rows, outcomes = counting.tally, counting.sums, counting.rows, counting.outcomes
+    counts = tally.state
+    for row in range(start, stop):
+        label, rival = outcomes.labels[row], outcomes.rivals[row]
+        if label < 0:
+            counts.unlabelled += int(label == NO_LABEL and not counts.repeating)
+            continue
+        _count(tally, label, outcomes.served[row])
+        review = counts.records % TICK == 0
+        if rival != NO_LABEL:
+            counts.updates, counts.last_update = counts.updates + 1, counts.records
+            if sums.state.collecting and not has_room(sums):
+                review = True
+            elif sums.state.collecting and load(rows, row):
+                offset = outcomes.offsets[row] if outcomes.offsets[row] >= 0 else counts.records
+                if rows.record.state.size <= MAX_WIDTH + 1:
+                    origin = outcomes.partitions[row], offset, counts.records
+                    review |= add_update(sums, rows.record, label, rival, origin)
+        if review:
+            return ~(row + 1)
+    return stop
 
 
 @inner
-def _count_error(tally: Tally, wrong: bool) -> None:
-    bits = tally.latest_errors << 1 | wrong
-    tally.latest_errors = bits % (1 << LONG_BURST)
-    tally.in_short_burst += wrong - (bits >> SHORT_BURST & 1)
-    tally.in_long_burst += wrong - (bits >> LONG_BURST)
-    tally.tick_errors += wrong
-    tally.most_in_short_burst = max(tally.most_in_short_burst, tally.in_short_burst)
-    tally.most_in_long_burst = max(tally.most_in_long_burst, tally.in_long_burst)
-
-
-@inner
-def _count(
-    tally: Tally,
-    sums: Sums,
-    record: Record,
-    rows: Rows,
-    row: int,
-    label: int,
-    served: int,
-    rival: int,
-    partition: int,
-    offset: int,
-) -> bool:
-    window, by_label, cursor = tally.window, tally.by_label, tally.cursor
-    window[cursor, TRUTH], window[cursor, SERVED] = label, served
-    window[cursor, PREVIOUS] = tally.previous
-    tally.cursor = cursor + 1 if cursor + 1 < len(window) else 0
-    wrong = served != label
+def _count(tally: Tally, label: int, served: int) -> None:
+    counts, window, by_label = tally.state, tally.window, tally.by_label
+    at = counts.records % len(window)
+    window[at, TRUTH], window[at, SERVED], window[at, PREVIOUS] = label, served, counts.previous
+    wrong = int(served != label)
     _count_error(tally, wrong)
-    tally.records += 1
-    tally.changes += label != tally.previous
-    tally.previous = label
+    counts.records += 1
+    counts.changes += int(label != counts.previous)
+    counts.previous = label
     by_label[label, SUPPORT] += 1
-    by_label[label, LAST_SEEN] = tally.records
+    by_label[label, LAST_SEEN] = counts.records
     missed = by_label[label, MISSED] << 1 | wrong
-    by_label[label, MISSED] = missed % (1 << RECENT)
+    by_label[label, MISSED] = missed & (1 << RECENT) - 1
     by_label[label, MISSES] += wrong - (missed >> RECENT)
     if wrong and 2 * by_label[label, MISSES] > RECENT:
-        tally.last_failing = tally.records
-    if served != NO_LABEL:
-        by_label[served, PREDICTED] += 1
-        by_label[served, HITS] += not wrong
-
-    review = tally.records % TICK == 0
-    if rival != NO_LABEL:
-        tally.updates, tally.last_update = tally.updates + 1, tally.records
-        if sums.collecting and load(record, rows, row) and record.size <= MAX_WIDTH + 1:
-            at = 2 * (sums.count - sums.dropped) + (sums.half_size > 0)
-            sums.origins[at, PARTITION], sums.origins[at, OFFSET] = partition, offset
-            sums.origins[at, RECORDS] = tally.records
-            review |= add_update(sums, record, label, rival)
-    return review
+        counts.last_failing = counts.records
+    if counts.repeating:
+        counts.repeats, counts.repeat_hits = counts.repeats + 1, counts.repeat_hits + 1 - wrong
+    else:
+        by_label[label, TESTED] += 1
+        if served != NO_LABEL:
+            by_label[served, PREDICTED] += 1
+            by_label[served, HITS] += 1 - wrong
 
 
-def count_one(
-    tally: Tally,
-    sums: Sums,
-    record: Record,
-    rows: Rows,
-    label: int,
-    served: int,
-    rival: int,
-    partition: int,
-    offset: int,
-) -> bool:
-    """Count the record in the first row; an offset below 0 stands for its number.
-
-    True if a review is due.
-    """
-    offset = tally.records + 1 if offset < 0 else offset
-    return _count(tally, sums, record, rows, word(0), label, served, rival, partition, offset)
-
-
-def count_rows(
-    tally: Tally,
-    sums: Sums,
-    record: Record,
-    rows: Rows,
-    outcomes: Outcomes,
-    positions: Positions,
-    start: int,
-    stop: int,
-) -> int:
-    """Count rows up to `stop`, or until a review is due. Returns the next row."""
-    for row in range(start, stop):
-        if outcomes.labels[row] == NO_LABEL:
-            tally.unlabelled += 1
-            continue
-        label, offset = outcomes.places[outcomes.labels[row]], positions.offsets[row]
-        served, rival = outcomes.served[row], outcomes.rivals[row]
-        if _count(
-            tally, sums, record, rows, row, label, served, rival, positions.partition, offset
-        ):
-            return row + 1
-    return stop
+@inner
+def _count_error(tally: Tally, wrong: int) -> None:
+    counts = tally.state
+    bits = counts.latest_errors << 1 | wrong
+    counts.latest_errors = bits & (1 << LONG_BURST) - 1
+    counts.in_short_burst += wrong - (bits >> SHORT_BURST & 1)
+    counts.in_long_burst += wrong - (bits >> LONG_BURST)
+    counts.tick_errors += wrong
+    counts.most_in_short_burst = max(counts.most_in_short_burst, counts.in_short_burst)
+    counts.most_in_long_burst = max(counts.most_in_long_burst, counts.in_long_burst)

@@ -1,9 +1,11 @@
 """The rules that choose among learning, converged, cycling and stalled, and their sentences."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from streamlearn.errors import quoted
 from streamlearn.monitor.prover import Proof
 from streamlearn.monitor.tally_kernel import LAST_SEEN, MISSES, RECENT, SUPPORT, TICK, Tally
 
@@ -28,12 +30,12 @@ class Verdict:
     """The tally's two counts at each recent tick."""
     began: int = 0
     """The record count at the last drift. Progress is judged each time the run since doubles."""
-    marks: list[list[int]] = field(default_factory=list)
+    marks: list[tuple[int, int]] = field(default_factory=list)
     stalled_rate: float = 0.0
     span: int = SHORTEST_SPAN
     """The fewest records that `converged` is judged on. It grows each time that proves hasty."""
     cycling_since: int = 0
-    pass_began: list[int] = field(default_factory=lambda: [0, 0])
+    pass_began: tuple[int, int] = (0, 0)
     """The records and updates when this pass began."""
 
     def proved(self, proof: Proof, records: int) -> None:
@@ -43,18 +45,18 @@ class Verdict:
 
     def restart(self, tally: Tally) -> None:
         """The stream has changed: what came before no longer counts."""
-        self.state, self.proof, self.began, self.marks = LEARNING, None, tally.records, []
-        self.updates, self.changes = [tally.updates], [tally.changes]
+        self.state, self.proof, self.began, self.marks = LEARNING, None, tally.state.records, []
+        self.updates, self.changes = [tally.state.updates], [tally.state.changes]
 
     def tick(self, tally: Tally) -> None:
-        updates, records = self.updates, tally.records
-        updates.append(tally.updates)
-        self.changes.append(tally.changes)
+        updates, records = self.updates, tally.state.records
+        updates += [tally.state.updates]
+        self.changes += [tally.state.changes]
         if len(updates) > 2 * LONGEST_SPAN // TICK:
             del updates[: LONGEST_SPAN // TICK - 1], self.changes[: LONGEST_SPAN // TICK - 1]
         mark = self.marks[-1][0] if self.marks else self.began
         if records - self.began >= max(2 * (mark - self.began), 2 * TICK):
-            self.marks = [*self.marks[-3:], [records, tally.updates]]
+            self.marks = [*self.marks[-3:], (records, tally.state.updates)]
             self._judge_progress()
 
         if self.by_pass:
@@ -62,18 +64,23 @@ class Verdict:
         if self.proof and records > self.proof.expires:
             self.state, self.proof = LEARNING, None
         if self.state == CONVERGED:
-            if self._rate(2 * self.span) > UNSETTLED_RATE or tally.last_failing > records - TICK:
+            if (
+                self._rate(2 * self.span) > UNSETTLED_RATE
+                or tally.state.last_failing > records - TICK
+            ):
                 self.state, self.span = LEARNING, min(8 * self.span, LONGEST_SPAN)
         elif (self.proof is None or self._lulled(tally)) and self._settled(tally):
             self.state, self.proof = CONVERGED, None
 
     def end_pass(self, tally: Tally) -> None:
-        clean = tally.updates == self.pass_began[1] and (tally.by_label[:, SUPPORT] > 0).sum() > 1
+        clean = (
+            tally.state.updates == self.pass_began[1] and (tally.by_label[:, SUPPORT] > 0).sum() > 1
+        )
         if clean:
             self.state, self.proof = CONVERGED, None
         elif self.state == CONVERGED:
             self.state = LEARNING
-        self.pass_began = [tally.records, tally.updates]
+        self.pass_began = tally.state.records, tally.state.updates
 
     def _rate(self, span: int) -> float:
         ticks = min(span // TICK, LONGEST_SPAN // TICK, len(self.updates) - 1)
@@ -81,8 +88,8 @@ class Verdict:
 
     def _lulled(self, tally: Tally) -> bool:
         """Rare contradictions leave long lulls, so a lull must far outlast the trouble."""
-        needed = max(SHORTEST_LULL, 20 * (tally.last_update - self.cycling_since))
-        return tally.records - tally.last_update >= min(needed, LONGEST_SPAN)
+        needed = max(SHORTEST_LULL, 20 * (tally.state.last_update - self.cycling_since))
+        return tally.state.records - tally.state.last_update >= min(needed, LONGEST_SPAN)
 
     def _settled(self, tally: Tally) -> bool:
         if self._rate(self.span) > CONVERGED_RATE:
@@ -109,7 +116,9 @@ class Verdict:
         elif later_updates >= STALLED_UPDATES and later > STALLED_RATIO * earlier:
             self.state, self.stalled_rate = STALLED, later
 
-    def sentence(self, margin_bound: float | None) -> str:
+    def sentence(self, margin_bound: float | None, left_out: Sequence[str]) -> str:
+        """`left_out` names the fields that the records are read without."""
+        without = ", ".join(map(quoted, left_out[:3])) + (" and others" if left_out[3:] else "")
         if self.state == CONVERGED:
             evidence = (
                 "A whole pass made no mistake"
@@ -119,9 +128,15 @@ class Verdict:
             return f"{evidence}, so the model fits this data and can be put to use."
         if self.proof:
             return (
-                f"No line separates {len(self.proof.witness)} of these records, so the "
-                "weights can never settle: check their labels, add features or a hidden layer, "
+                f"No line separates {len(self.proof.witness)} of these records"
+                f"{without and f' without {without}'}, so the weights can never settle: "
+                "check their labels, add features or a hidden layer, "
                 "or rely on the averaged predictions."
+            )
+        if self.state == STALLED and without:
+            return (
+                f"Mistakes have stopped falling. Nothing is proved while {without} is left out "
+                "and may be used again: give it to --id or --drop."
             )
         if self.state == STALLED:
             bound = "" if margin_bound is None else f" with a margin above {margin_bound:.3g}"
@@ -137,6 +152,6 @@ def _labels_right(tally: Tally) -> bool:
     """Whether each recent label has been met often, and lately missed once at most."""
     counts = tally.by_label
     recent = counts[
-        (counts[:, SUPPORT] > 0) & (counts[:, LAST_SEEN] > tally.records - LONGEST_SPAN)
+        (counts[:, SUPPORT] > 0) & (counts[:, LAST_SEEN] > tally.state.records - LONGEST_SPAN)
     ]
     return bool((recent[:, SUPPORT] >= RECENT).all() and (recent[:, MISSES] <= 1).all())

@@ -2,30 +2,36 @@
 
 import importlib
 from collections import deque
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import convert, to_builtins
+from msgspec.structs import asdict
 
-from streamlearn.jit import Kernel, compiled, grown
+from streamlearn.checkpoint.monitor import SavedTally, SavedVerdict, SavedWatch
+from streamlearn.jit import compiled, grown
+from streamlearn.learner.batches import BatchSteps
 from streamlearn.learner.learner import Learner
-from streamlearn.learner.lesson import Lesson
+from streamlearn.learner.outcomes import Outcomes
 from streamlearn.learner.rule_kernel import step_rows
 from streamlearn.monitor.drift import SHORTEST_BASELINE, DriftDetector
 from streamlearn.monitor.figures import figures
-from streamlearn.monitor.prover import Proof, Prover
+from streamlearn.monitor.prover import Prover
 from streamlearn.monitor.tally_kernel import (
-    MISSES,
+    LABEL_COUNTS,
     TICK,
-    Positions,
+    Counting,
     Tally,
-    count_one,
+    TallyState,
     count_rows,
 )
-from streamlearn.monitor.verdict import CONVERGED, CYCLING, STALLED, Verdict
+from streamlearn.monitor.verdict import CONVERGED, CYCLING, LEARNING, STALLED, Verdict
 from streamlearn.records.batch import NO_LABEL
-from streamlearn.records.dicts import DictDoor
 from streamlearn.records.labels import Labels
+from streamlearn.records.rows_kernel import Rows
 
 KEPT_EVENTS = 1000
 GRACE = 5000
@@ -40,175 +46,197 @@ def warm_up() -> None:
 
 
 class Watch:
-    """Everything that is known about a model's outcomes.
+    """Everything that is known about a model's outcomes, all of which come through `count`.
 
-    `learner` is our perceptron, if the model is or ends in one. Outcomes are given as places
-    in `labels`.
+    `learner` is our perceptron, if the model is or ends in one. Outcomes are given as places in
+    `labels`: the learner's own, unless `own_labels` are kept.
     """
 
-    _count_one = Kernel(count_one)
-    _count_rows = Kernel(count_rows)
+    _bound: tuple[Counting | None, Callable[[int, int], int]] = None, max
+    """The kernel, bound to what it was last called with."""
 
     def __init__(
-        self, window: int, labels: Labels, learner: Learner | None, prover: Prover
+        self, window: int, learner: Learner | None, prover: Prover, own_labels: Labels | None
     ) -> None:
-        self.labels, self.learner, self.prover = labels, learner, prover
-        self.tally = Tally(
-            previous=NO_LABEL,
-            window=np.zeros((window, 3), np.int64),
-            by_label=np.zeros((0, MISSES + 1)),
-        )
-        self.verdict = Verdict()
-        self.detector = DriftDetector()
-        self.passes = 0
+        self.learner, self.prover, self.own_labels = learner, prover, own_labels
+        outcomes, by_label = np.zeros((window, 3), np.int16), np.zeros((2, LABEL_COUNTS), np.int64)
+        self.tally = Tally(TallyState(previous=NO_LABEL), outcomes, by_label)
+        self.verdict, self.detector = Verdict(), DriftDetector()
+        self.passes = self._reviewed = 0
+        self.withheld: tuple[str, ...] = ()
+        self.left_out: tuple[str, ...] = ()
+        """The fields that the records are read without for good, which a proof must mention."""
         self.events: deque[dict[str, Any]] = deque(maxlen=KEPT_EVENTS)
-        self._reviewed = self._label_room = 0
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "tally": Tally.restore(self.tally.fields()).fields(),
-            "prover": self.prover.state(),
-            "verdict": asdict(self.verdict),
-            "drift": list(self.detector.history),
-            "passes": self.passes,
-        }
+    @property
+    def labels(self) -> Labels:
+        return self.own_labels or self.learner.labels  # type: ignore[union-attr]
 
-    def load(self, state: dict[str, Any]) -> None:
-        self.tally, self.prover = Tally.restore(state["tally"]), Prover.restore(state["prover"])
-        proof = state["verdict"]["proof"]
-        self.verdict = Verdict(**state["verdict"] | {"proof": proof and Proof(**proof)})
-        self.detector, self.passes = DriftDetector(state["drift"]), state["passes"]
-        self._reviewed, self._label_room = self.tally.records, 0
+    @property
+    def records(self) -> int:
+        return self.tally.state.records
+
+    def saved_tally(self) -> SavedTally:
+        counts, tally = self.tally.state.fields(), self.tally
+        del counts["repeating"]
+        return SavedTally(**counts, window=tally.window, by_label=tally.by_label)
+
+    def saved(self) -> SavedWatch:
+        """It shares this watch's arrays, so it holds only until the next record is counted."""
+        return SavedWatch(
+            labels=self.labels.values,
+            tally=self.saved_tally(),
+            prover=self.prover.saved(),
+            verdict=convert(self.verdict, SavedVerdict, from_attributes=True),
+            drift=self.detector.history,
+            passes=self.passes,
+            withheld=self.withheld,
+        )
+
+    def load(self, saved: SavedWatch) -> None:
+        counts = asdict(saved.tally)
+        window, by_label = counts.pop("window").astype(np.int16), counts.pop("by_label").copy()
+        self.tally = Tally(TallyState(**counts), window, by_label)
+        self.verdict = convert(to_builtins(saved.verdict), Verdict)
+        self.own_labels = self.own_labels and Labels(saved.labels)
+        self.prover, self.detector = Prover(saved.prover), DriftDetector(saved.drift)
+        self.passes, self.withheld, self._reviewed = saved.passes, saved.withheld, self.records
 
     def __getstate__(self) -> tuple[Any, ...]:
-        shared = self.learner is not None and self.labels is self.learner.labels
-        return None if shared else self.labels, self.learner, self.state(), self.events
+        return self.learner, self.own_labels, self.saved(), self.events
 
-    def __setstate__(self, saved: tuple[Any, ...]) -> None:
-        labels, learner, state, self.events = saved
-        self.labels, self.learner = labels or learner.labels, learner
-        self.load(state)
+    def __setstate__(self, pickled: tuple[Any, ...]) -> None:
+        self.learner, self.own_labels, saved, self.events = pickled
+        self.left_out = ()
+        self.load(saved)
 
-    def count(
-        self,
-        door: DictDoor,
-        label: int,
-        served: int,
-        rival: int,
-        partition: int,
-        offset: int,
-    ) -> None:
-        """Count one record. The door holds it as the proof should see it.
-
-        An offset below 0 stands for the record's number.
-        """
-        if len(self.labels.values) > self._label_room:
-            self._make_label_room()
-        sums = self.prover.sums
-        if self._count_one(
-            self.tally, sums, door.record, door.rows, label, served, rival, partition, offset
-        ):
-            self._review()
-
-    def teach(self, lesson: Lesson, positions: Positions, start: int, stop: int) -> None:
-        """Take the learner through these rows and count them, as if one at a time."""
-        tally, record, rows, outcomes = self.tally, lesson.record, lesson.rows, lesson.outcomes
+    def count(self, rows: Rows, outcomes: Outcomes, start: int, stop: int) -> None:
+        """Count these outcomes. `rows` holds their records as a proof should see them."""
+        if (labels := len(self.labels.values)) > len(self.tally.by_label):
+            self.tally = replace(self.tally, by_label=grown(self.tally.by_label, labels))
         while start < stop:
-            # A review looks at the learner, which therefore must not run past the next tick.
-            end = min(stop, start + TICK - tally.records % TICK)
-            lesson.advance(start, end)
-            if len(self.labels.values) > self._label_room:
-                self._make_label_room()
-            while start < end:
-                sums = self.prover.sums
-                start = self._count_rows(tally, sums, record, rows, outcomes, positions, start, end)
+            last, kernel = self._bound
+            tally, sums = self.tally, self.prover.sums
+            if not (last and last.rows is rows and last.tally is tally and last.sums is sums):
+                counting = Counting(tally, sums, rows, outcomes)
+                kernel = partial(compiled(count_rows), counting.addresses)
+                self._bound = counting, kernel
+            if (start := kernel(start, stop)) < 0:
+                start = ~start
                 self._review()
 
-    def _make_label_room(self) -> None:
-        self._label_room = max(len(self.labels.values), 2)
-        self.tally.by_label = grown(self.tally.by_label, self._label_room)
+    def follow(self, steps: BatchSteps, start: int, stop: int) -> None:
+        """Take the learner through these rows and count them, as if one at a time."""
+        while start < stop:
+            # A review looks at the learner, which therefore must not run past the next tick.
+            end = min(stop, start + TICK - self.records % TICK)
+            steps.advance(start, end)
+            self.count(steps.rows, steps.outcomes, start, end)
+            start = end
+
+    def withhold(self, fields: tuple[str, ...]) -> None:
+        """The next records lack these fields, which may be used later and might separate them.
+
+        So no proof is made or kept while there are any.
+        """
+        if fields != self.withheld:
+            self.withheld, previous = fields, self.verdict.state
+            self.prover.clear(resting_until=2**62 if fields else 0)
+            if self.verdict.proof:
+                self.verdict.state, self.verdict.proof = LEARNING, None
+                self._announce(previous)
+
+    def repeat(self, repeating: bool) -> None:
+        """Say whether the next records have been learned before, in an earlier pass.
+
+        The scaler then stands still: moving with a sorted file, it would give the labels away.
+        """
+        self.tally.state.repeating = repeating
+        if self.learner:
+            self.learner.model.scaler.state.frozen = repeating
+
+    def begin_pass(self) -> None:
+        counts = self.tally.state
+        self.verdict.pass_began = counts.records, counts.updates
+        counts.repeats = counts.repeat_hits = 0
+
+    def end_pass(self) -> None:
+        self._review(now=self.verdict.state != CYCLING)
+        previous = self.verdict.state
+        self.passes += 1
+        self.verdict.end_pass(self.tally)
+        if self.learner and self.verdict.state == CONVERGED:
+            self.learner.serve_raw_weights()
+        if self.verdict.state != previous:
+            self._announce(previous)
+
+    def report(self) -> dict[str, Any]:
+        return figures(self.saved_tally(), self.labels.values) | self.finding()
+
+    def finding(self) -> dict[str, Any]:
+        """The verdict's fields of a report."""
+        proof, bound = self.verdict.proof, self.learner.margin_bound() if self.learner else None
+        left_out = self.left_out if proof else self.withheld
+        return {
+            "margin_bound": bound,
+            "state": self.verdict.state,
+            "message": self.verdict.sentence(bound, left_out if self.prover.enabled else ()),
+            "witness": proof and [dict(place) for place in proof.witness],
+            "period": proof and proof.period,
+        }
 
     def _review(self, now: bool = False) -> None:
-        tally, verdict, prover = self.tally, self.verdict, self.prover
-        records, state = tally.records, verdict.state
+        verdict, prover = self.verdict, self.prover
+        records, previous = self.records, verdict.state
         ticked = records % TICK == 0 and records != self._reviewed
         if ticked:
             self._reviewed = records
             self._detect_drift()
-            verdict.tick(tally)
-            if prover.sums.collecting:
+            verdict.tick(self.tally)
+        if prover.collecting:
+            if self.learner and self.learner.model.index.state.hashing:
+                prover.disable()
+            if ticked:
                 prover.thin()
-        if prover.sums.collecting and self.learner and self.learner.model.hashing:
-            prover.disable()
+            prover.make_room()
         # Once a drift can be told, a tick must rule one out: a change of concept contradicts too.
         may_prove = ticked or now or records - verdict.began < SHORTEST_BASELINE * TICK
         if may_prove and (proof := prover.look(records, now)):
             verdict.proved(proof, records)
-        prover.make_room()
-        if verdict.state != state:
-            self._announce(state)
+        if verdict.state != previous:
+            self._announce(previous)
 
     def _detect_drift(self) -> None:
-        tally = self.tally
-        errors = tally.tick_errors, tally.most_in_short_burst, tally.most_in_long_burst
-        tally.tick_errors = tally.most_in_short_burst = tally.most_in_long_burst = 0
+        counts = self.tally.state
+        errors = counts.tick_errors, counts.most_in_short_burst, counts.most_in_long_burst
+        counts.tick_errors = counts.most_in_short_burst = counts.most_in_long_burst = 0
         # Later passes over one file bring nothing new, however its errors rise and fall.
-        if self.passes or not (shift := self.detector.update(*errors)):
+        if counts.repeating or not (shift := self.detector.update(*errors)):
             return
         if shift.after > shift.before:
             message = (
                 f"The error rate rose from {shift.before:.1%} to {shift.after:.1%}, so the stream "
                 "has changed: the model adapts by itself, but check what happened upstream."
             )
-            self.events.append({"event": "drift", "records": tally.records, "message": message})
-            self.verdict.restart(tally)
-            self.prover.clear()
+            self.events.append({"event": "drift", "records": counts.records, "message": message})
+            self.verdict.restart(self.tally)
+            self.collect_anew()
             if self.learner:
                 self.learner.restart_margin_bound()
         elif proof := self.verdict.proof:
-            proof.expires = min(proof.expires, tally.records + GRACE)
-            self.prover.clear()
+            proof.expires = min(proof.expires, counts.records + GRACE)
+            self.collect_anew()
 
-    def forget(self, field: str) -> None:
-        """A field is left out from now on: drop its weights, and the sums that involve it."""
-        if self.learner:
-            self.learner.forget(field)
-        if not self.prover.resting_until:
+    def collect_anew(self) -> None:
+        """Drop the sums that a proof would be made from."""
+        if not self.withheld:
             self.prover.clear()
-
-    def end_pass(self) -> None:
-        self._review(now=self.verdict.state != CYCLING)
-        state = self.verdict.state
-        self.passes += 1
-        self.verdict.end_pass(self.tally)
-        if self.learner and self.verdict.state == CONVERGED:
-            self.learner.serve_raw_weights()
-        if self.verdict.state != state:
-            self._announce(state)
 
     def _announce(self, previous: str) -> None:
         if previous == CYCLING and self.prover.resting_until:
-            self.prover.clear()
+            self.collect_anew()
+        finding = self.finding()
         # Only `stalled` cites the bound. It comes on a tick, when learner and tally are level.
-        stalled = self.verdict.state == STALLED
-        bound = self._margin_bound() if stalled else None
-        event = {"event": "state", "records": self.tally.records}
-        cited = {"margin_bound": bound} if stalled else {}
-        self.events.append(event | cited | self._finding(bound))
-
-    def _margin_bound(self) -> float | None:
-        return self.learner.margin_bound() if self.learner else None
-
-    def _finding(self, margin_bound: float | None) -> dict[str, Any]:
-        proof = self.verdict.proof
-        return {
-            "state": self.verdict.state,
-            "message": self.verdict.sentence(margin_bound),
-            "witness": proof and [dict(place) for place in proof.witness],
-            "period": proof and proof.period,
-        }
-
-    def report(self) -> dict[str, Any]:
-        bound = self._margin_bound()
-        counted = figures(self.tally, self.labels.values)
-        return counted | {"margin_bound": bound} | self._finding(bound)
+        if self.verdict.state != STALLED:
+            del finding["margin_bound"]
+        self.events.append({"event": "state", "records": self.records} | finding)

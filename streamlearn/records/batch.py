@@ -66,13 +66,13 @@ class Reject:
 
 @dataclass
 class Batch:
-    """Consecutive records of one file or partition, decoded."""
+    """Consecutive records of one chunk, decoded."""
 
     features: Features
     labels: Ints
     """Indexes into `label_values`, or `NO_LABEL`."""
     label_values: Sequence[Label]
-    partition: int
+    partitions: Ints
     offsets: Ints
     record: Callable[[int], dict[str, Any]]
     """One row as field → `Value`, with text fields whole: what a user's own model is given."""

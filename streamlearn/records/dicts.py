@@ -1,90 +1,121 @@
-"""The door for one record at a time: a dict in, a single row of `Rows` out."""
+"""One record at a time: a dict in, a single row of `Rows` out."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from functools import lru_cache
+import struct
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from streamlearn.errors import BadRecord, quoted
-from streamlearn.jit import Kernel, word
-from streamlearn.records.dict_kernel import Reader, read_dict
+from streamlearn.jit import Ints, compiled
 from streamlearn.records.keys import category_key, category_name, number_key
-from streamlearn.records.rows_kernel import Record, Rows, load
+from streamlearn.records.rows_kernel import Record, Rows, RowsState, fingerprint
 from streamlearn.records.values import flatten
 
-_NUMBER_TYPES = [
-    id(kind) for kind in (float, int, np.float64, bool, np.float32, np.int64, np.int32, np.bool_)
-]
+_NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
 
-def _read_and_load(reader: Reader, record: Record, rows: Rows, address: int) -> bool:
-    return (not address or read_dict(reader, rows, address)) and load(record, rows, word(0))
+class _Category(tuple[Hashable, str]):
+    """A field and one of its texts, which no field that is itself a tuple is mistaken for."""
+
+    __slots__ = ()
+    __hash__ = tuple.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Category and tuple.__eq__(self, other)
 
 
-class DictDoor:
-    """Scratch that holds the latest dict. It pickles as empty: it is no part of any model."""
-
-    _read_and_load = Kernel(_read_and_load)
+class DictRow:
+    """Holds the dict that was read last. It pickles as empty, since it is no part of any model."""
 
     def __init__(self) -> None:
-        self.rows, self.record = Rows(), Record()
-        self.reader = Reader(
-            found=np.zeros(4), str_type=id(str), int_type=id(int), number_types=_NUMBER_TYPES
-        )
-        self._resize(64)
+        self._features: list[Hashable] | None = None
+        self._make_room(64)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
 
-    def load(self, x: Mapping[Any, Any]) -> None:
-        """Make any record the one at hand, or raise `BadRecord`."""
-        if not self._read_and_load(self.reader, self.record, self.rows, id(x)):
-            self.fill(x)
-            self._read_and_load(self.reader, self.record, self.rows, 0)
+    def read(self, x: Mapping[Any, Any]) -> None:
+        """Make this the first of `rows`, or raise `BadRecord`.
 
-    def fill(self, x: Mapping[Any, Any]) -> None:
-        """Take a record that `read_dict` or `load` declined, or raise `BadRecord`."""
-        if not isinstance(x, Mapping):
-            raise BadRecord(f"a record must be a dict of features, not {quoted(x)}")
-        features = list(_features(x))
-        rows, width = self.rows, len(features)
-        if max(width, len(x)) > len(rows.column_keys):
-            self._resize(2 * max(width, len(x)))
-        rows.column_keys[:width] = [_key(field, tag) for field, tag, _ in features]
-        rows.columns[0, :width] = [value for _, _, value in features]
-        rows.width, self.reader.plain = width, False
+        A number that is too large may pass: kernels refuse it, and `flatten` then names it.
+        """
+        try:
+            if [*x] != self._features:
+                self._lay_out(x)
+            self._pack(*x.values())
+        except (struct.error, TypeError, AttributeError):  # not only numbers, or no dict
+            if not isinstance(x, Mapping):
+                raise BadRecord(f"a record must be a dict of features, not {quoted(x)}") from None
+            numbers = dict(_features(x))
+            self._lay_out(numbers)
+            self._pack(*numbers.values())
 
-    def _resize(self, room: int) -> None:
-        self.rows.column_keys, self.rows.columns = np.zeros(room, np.int64), np.zeros((1, room))
-        self.record.make_room(room)
+    def fingerprint(self, x: Mapping[Any, Any]) -> int:
+        """`read`, and a hash that is the same for all spellings of a record."""
+        self.read(x)
+        if (mark := self._fingerprint(self.rows.addresses)) < 0:
+            flatten(x)
+        return mark
 
-    def names(self, x: Mapping[Any, Any]) -> list[Hashable]:
-        """The name of each column of the latest record, `x`."""
-        return list(x) if self.reader.plain else [name for name, _ in named_values(x)]
+    @cached_property
+    def _fingerprint(self) -> Callable[[Ints], int]:
+        return compiled(fingerprint)
 
-    def names_by_key(self, x: Mapping[Any, Any]) -> dict[int, Hashable]:
-        keys = self.rows.column_keys[: self.rows.width].tolist()
-        return dict(zip(keys, self.names(x), strict=True))
+    def names(self, keys: Ints) -> Sequence[Hashable]:
+        """The names of these features of the record."""
+        features = dict(zip(self.rows.keys.data, self._features or (), strict=False))
+        return [_name(features.get(key, "unnamed")) for key in keys.tolist()]
+
+    def _lay_out(self, x: Mapping[Any, Any]) -> None:
+        if not _NUMBER_TYPES.issuperset(map(type, x.values())):
+            raise TypeError
+        features = [*x]
+        self._features, width = None, len(features)  # until all below is done
+        if width > len(self._values):
+            self._make_room(2 * width)
+        _packer("q", width)(self.rows.keys, 0, *map(_key, features))
+        self.rows.starts[1], self._pack = width, partial(_packer("d", width), self._values, 0)
+        self._features = features
+
+    def _make_room(self, room: int) -> None:
+        keys, values = np.zeros(room, np.int64), np.zeros(room)
+        starts, record = np.zeros(2, np.int64), Record.with_room(room)
+        rows = Rows(RowsState(), keys[:0], values[:0], starts, keys, values, record)
+        self.rows, self._values = rows, values.data
+
+
+@lru_cache(maxsize=1024)
+def _packer(code: str, count: int) -> Any:
+    return struct.Struct(f"{count}{code}").pack_into
 
 
 @lru_cache(maxsize=1 << 17)
-def _key(field: Hashable, tag: str | None) -> int:
-    return number_key(field) if tag is None else category_key(_key(field, None), tag)
+def _key(feature: Hashable) -> int:
+    if isinstance(feature, _Category):
+        return category_key(_key(feature[0]), feature[1])
+    return number_key(feature)
 
 
-def _features(x: Mapping[Any, Any]) -> Iterator[tuple[Hashable, str | None, float]]:
+def _name(feature: Hashable) -> Hashable:
+    return category_name(*feature) if isinstance(feature, _Category) else feature
+
+
+def _features(x: Mapping[Any, Any]) -> Iterator[tuple[Hashable, float]]:
     for field, value in flatten(x).items():
         if isinstance(value, float):
-            yield field, None, value
+            yield field, value
         else:
-            for tag in (value,) if isinstance(value, str) else value:
-                yield field, tag, 1.0
+            for text in (value,) if isinstance(value, str) else value:
+                yield _Category((field, text)), 1.0
 
 
 def named_values(x: Mapping[Any, Any]) -> list[tuple[Hashable, float]]:
     """A record's features by name, with a 1 for each category and tag."""
-    return [
-        (field if tag is None else category_name(field, tag), value)
-        for field, tag, value in _features(x)
-    ]
+    return [(_name(feature), value) for feature, value in _features(x)]
+
+
+def keyed_values(x: Mapping[Any, Any]) -> list[tuple[int, Hashable, float]]:
+    """The same, each with its key first."""
+    return [(_key(feature), _name(feature), value) for feature, value in _features(x)]

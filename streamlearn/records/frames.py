@@ -1,4 +1,4 @@
-"""The door for tables in memory: NumPy arrays, and the data frames that narwhals knows."""
+"""Tables in memory: NumPy arrays, and the data frames that narwhals knows."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
@@ -9,10 +9,10 @@ import numpy as np
 from streamlearn.errors import BadRecord
 from streamlearn.jit import Floats, Ints
 from streamlearn.records.batch import Features, Label
-from streamlearn.records.dicts import DictDoor
+from streamlearn.records.dicts import keyed_values
 from streamlearn.records.keys import number_key
 from streamlearn.records.labels import Labels, sample_weight
-from streamlearn.records.values import MAX_MAGNITUDE, unusable_number
+from streamlearn.records.values import MAX_MAGNITUDE, read_name, unusable_number
 
 _PLAIN_TYPES = ({bool}, {int}, {float}, {str})
 
@@ -31,49 +31,35 @@ class Frame:
         self._others = others
         column_keys = np.array([number_key(field) for field in self._fields], np.int64)
         names = dict(zip(column_keys.tolist(), self._fields, strict=True))
-        starts, keys, values = [0], [np.zeros(0, np.int64)], [np.zeros(0)]
-        door = DictDoor()
+        starts, keys, values = [0], list[int](), list[float]()
         for row, cells in enumerate(zip(*others.values(), strict=True)):
-            record = dict(zip(others, cells, strict=True))
             try:
-                door.fill(record)
+                for key, name, value in keyed_values(dict(zip(others, cells, strict=True))):
+                    names[key] = name
+                    keys.append(key)
+                    values.append(value)
             except BadRecord as error:
                 raise BadRecord(f"row {row}: {error}") from None
-            width = door.rows.width
-            starts.append(starts[-1] + width)
-            keys.append(door.rows.column_keys[:width].copy())
-            values.append(door.rows.columns[0, :width].copy())
-            if not names.keys() >= set(keys[-1].tolist()):
-                names.update(door.names_by_key(record))
+            starts.append(len(keys))
         self.features = Features(
             column_keys,
             numbers,
             np.array(starts),
-            np.concatenate(keys),
-            np.concatenate(values),
+            np.array(keys, np.int64),
+            np.array(values, np.float64),
             lambda wanted: [names[key] for key in wanted.tolist()],
         )
+        self.columns = [*self._fields, *others]
+        self.is_array = self._frame is None
+        self._check_numbers()
 
-    def check_numbers(self) -> None:
+    def _check_numbers(self) -> None:
         numbers = self.features.columns
-        for row, column in np.argwhere(np.abs(numbers) > MAX_MAGNITUDE)[:1]:
+        lowest, highest = (f.reduce(numbers, axis=None, initial=0.0) for f in (np.fmin, np.fmax))
+        if max(-lowest, highest) > MAX_MAGNITUDE:
+            row, column = np.argwhere(np.abs(numbers) > MAX_MAGNITUDE)[0]
             error = unusable_number(self._fields[column], float(numbers[row, column]))
-            raise BadRecord(f"row {row}: {error}") from None
-
-    def labelled(self, y: Any, w: Any, known: Labels) -> tuple[Ints, list[Label], Floats | None]:
-        """The rows' labels, as indexes into the distinct ones, and their weights: all checked."""
-        count, (labels, label_values) = len(self.features), _label_codes(y)
-        if len(labels) != count:
-            raise BadRecord(f"X has {count} rows but y has {len(labels)} labels")
-        known.check({label for label in label_values if label not in known.places})
-        if w is None:
-            return labels, label_values, None
-        weights = np.asarray(w)
-        if weights.shape not in ((), (count,)) or weights.dtype.kind not in "biuf":
-            raise BadRecord(f"w must be one number, or one for each of the {count} rows")
-        sample_weight(float(weights.min(initial=0)))
-        sample_weight(float(weights.max(initial=0)))
-        return labels, label_values, np.full(count, weights, np.float64)
+            raise BadRecord(f"row {row}: {error}")
 
     def records(self) -> Iterator[dict[Hashable, Any]]:
         for row, numbers in enumerate(self.features.columns):
@@ -103,6 +89,10 @@ _Split = tuple[list[Hashable], Any, dict[Hashable, list[Any]]]
 
 def _split_array(table: Any) -> _Split:
     array = np.asarray(table)
+    if np.ma.is_masked(table):
+        array = np.where(
+            table.mask, np.nan, array if array.dtype.kind in "biuf" else array.astype(object)
+        )
     if array.ndim != 2:
         raise BadRecord(
             f"X, a {type(table).__name__}, is no table; give a DataFrame or a dense array "
@@ -121,12 +111,37 @@ def _split_frame(frame: Any) -> _Split:
         else:
             cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
             others[column.name] = [None if missing else cell for cell, missing in cells]
+            if isinstance(column.dtype, nw.Categorical | nw.Enum):  # names, even if they are digits
+                others[column.name] = [_as_category(cell) for cell in others[column.name]]
     matrix = np.array(list(numbers.values()), np.float64).reshape(len(numbers), len(frame))
     return list(numbers), matrix.T, others
 
 
+def _as_category(cell: object) -> tuple[str] | None:
+    name = None if cell is None else read_name(str(cell))
+    return None if name is None else (name,)
+
+
+def labelled(count: int, y: Any, w: Any, known: Labels) -> tuple[Ints, list[Label], Floats | None]:
+    """The rows' labels, as indexes into the distinct ones, and their weights: all checked."""
+    labels, label_values = _label_codes(y)
+    if len(labels) != count:
+        raise BadRecord(f"X has {count} rows but y has {len(labels)} labels")
+    known.check({label for label in label_values if label not in known.places})
+    if w is None:
+        return labels, label_values, None
+    weights = np.asarray(w)
+    if weights.shape not in ((), (count,)) or weights.dtype.kind not in "biuf":
+        raise BadRecord(f"w must be one number, or one for each of the {count} rows")
+    sample_weight(float(weights.min(initial=0)))
+    sample_weight(float(weights.max(initial=0)))
+    return labels, label_values, np.full(count, weights, np.float64)
+
+
 def _label_codes(y: Any) -> tuple[Ints, list[Label]]:
     """Labels as indexes into a list of the distinct ones."""
+    if np.ma.is_masked(y):
+        y = y.tolist()
     if not isinstance(y, list | tuple):
         y = np.asarray(y)
         if y.ndim != 1:

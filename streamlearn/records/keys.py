@@ -1,10 +1,11 @@
-"""Feature keys: numbers that stand for features, the same in every process and through every door.
+"""Feature keys: numbers that stand for features, the same in every process and however they come.
 
 A number's name is its field. A category, tag or word is named `field=value`.
 """
 
+import math
 from collections.abc import Hashable
-from numbers import Integral
+from numbers import Real
 
 import numpy as np
 
@@ -16,8 +17,10 @@ _NAMED, _NUMBERED, _CATEGORY = range(3)
 
 def number_key(field: Hashable) -> int:
     """The key of a field's number, from which the keys of its categories derive."""
-    if isinstance(field, Integral) and 0 <= int(field) < 2**63:
-        return _hash(_NUMBERED, int(field), "")
+    if isinstance(field, Real) and abs(field) < math.inf:  # 1, 1.0 and True are one key of a dict
+        field = int(field) if field == int(field) else float(field)
+    if isinstance(field, int) and 0 <= field < 2**63:
+        return _hash(_NUMBERED, field, "")
     return _hash(_NAMED, 0, field if isinstance(field, str) else f"\0{field!r}")
 
 
@@ -31,7 +34,7 @@ def category_name(field: Hashable, value: str) -> str:
 
 def _hash(kind: int, number: int, text: str) -> int:
     utf8 = np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
-    return compiled(_hash_kernel)(kind, number, utf8)
+    return int(compiled(_hash_kernel)(kind, number, utf8))
 
 
 def _hash_kernel(kind: int, number: int, text: Bytes) -> int:

@@ -19,13 +19,10 @@ class Labels:
     """Labels in the order met, except that 1, true and yes take the positive place, 1.
 
     When one of those comes first, place 0 stays vacant (None) for the next label to come.
+    A `Labels` never changes.
     """
 
     def __init__(self, values: Iterable[Label] = ()) -> None:
-        self.reset(values)
-
-    def reset(self, values: Iterable[Label]) -> None:
-        """In place, since a learner and its monitor share one `Labels`."""
         self.values = list(values)
         self.places = {label: at for at, label in enumerate(self.values) if label is not None}
 
@@ -48,7 +45,7 @@ class Labels:
                 )
 
     def find(self, label: object) -> int | None:
-        """A label's place, or None for a new one that can be added."""
+        """A label's place, or None for a new one that can be added. Any other raises."""
         try:
             return self.places[label]
         except (KeyError, TypeError):
@@ -56,24 +53,17 @@ class Labels:
         self.check([label])
         return None
 
-    def add(self, label: Label) -> int:
+    def including(self, label: Label) -> "Labels":
+        """These labels, with this one added if it is new."""
+        if self.find(label) is not None:
+            return self
         if isinstance(label, np.generic):
             label = label.item()
-        if self.values and self.vacant:
-            self.values[0] = label
-        elif self.values:
-            self.values.append(label)
-        elif isinstance(label, bool):
-            self.values += [False, True]
-        else:
-            positive = str(label).strip().lower() in _POSITIVE_WORDS
-            self.values += [None, label] if positive else [label]
-        self.reset(self.values)
-        return self.places[label]
-
-    def place(self, label: Label) -> int:
-        found = self.find(label)
-        return self.add(label) if found is None else found
+        if self.values:
+            return Labels([label, *self.values[1:]] if self.vacant else [*self.values, label])
+        if isinstance(label, bool):
+            return Labels([False, True])
+        return Labels([None, label] if str(label).strip().lower() in _POSITIVE_WORDS else [label])
 
 
 def _usable(label: object) -> bool:

@@ -1,118 +1,129 @@
 """Records as kernels see them, and the one order in which a record's features are taken."""
 
+from typing import Self
+
 import numpy as np
 
-from streamlearn.jit import Floats, Ints, StridedTable, Struct, inner, struct
+from streamlearn.jit import Floats, Ints, State, Struct, inner, opener, state, struct
+from streamlearn.records.batch import Features
 from streamlearn.records.hash_kernel import scramble
 from streamlearn.records.values import MAX_MAGNITUDE
 
 BIAS_KEY = 0
-NO_SLOT = -1
 
 
-@struct
-class Rows(Struct):
-    """The arrays of a `Features`, of whose columns the first `width` count."""
-
-    width: int
-    steady: int
-    """Whether all rows have the same keys, which never change."""
-    column_keys: Ints
-    columns: StridedTable
-    starts: Ints
-    keys: Ints
-    values: Floats
+@state
+class RecordState(State):
+    size: int
+    given_size: int
 
 
 @struct
 class Record(Struct):
-    """Scratch for the record at hand: the bias, then its features by rising key.
+    """The record that was loaded last: the bias, then its features by rising key.
 
     Floating-point sums depend on their order. Taking features by key makes them the same
     however the record was written.
     """
 
-    size: int
+    state: RecordState
     keys: Ints
     values: Floats
-    slots: Ints
-    """A learner's row for each key, kept for as long as the key stays in its place."""
-    given_size: int
     given_keys: Ints
     given_values: Floats
     order: Ints
-    complete: int
-    """Whether the last row was a steady one with no gap, so that `order` fits the columns."""
+    """Sorts the given features. Most streams repeat their fields, so the last order often fits."""
 
-    def make_room(self, features: int) -> None:
-        if features >= len(self.keys):
-            room = 2 * features + 1
-            for name in ("keys", "given_keys", "order"):
-                setattr(self, name, np.zeros(room, np.int64))
-            self.values, self.given_values = np.ones(room), np.ones(room)
-            self.slots, self.given_size = np.full(room, NO_SLOT), 0
+    @classmethod
+    def with_room(cls, features: int) -> Self:
+        keys, given_keys, order = np.zeros((3, features + 1), np.int64)
+        values, given_values = np.ones((2, features + 1))
+        return cls(RecordState(), keys, values, given_keys, given_values, order)
+
+
+@state
+class RowsState(State):
+    row_step: int
+    column_step: int
+
+
+@struct
+class Rows(Struct):
+    """The arrays of a `Features`, and room for any one of its records."""
+
+    state: RowsState
+    column_keys: Ints
+    columns: Floats
+    """The table in memory order, in which `state` finds a cell."""
+    starts: Ints
+    keys: Ints
+    values: Floats
+    record: Record
+
+    @classmethod
+    def of(cls, features: Features) -> Self:
+        entries = int(np.diff(features.starts).max(initial=0)) if len(features.keys) else 0
+        columns, (count, width) = features.columns, features.columns.shape
+        by_column = columns.strides[0] < columns.strides[1]
+        return cls(
+            RowsState(1, count) if by_column else RowsState(width, 1),
+            np.require(features.column_keys, np.int64, "C"),
+            np.require(columns.ravel("F" if by_column else "C"), np.float64, "A"),
+            np.require(features.starts, np.int64, "C"),
+            np.require(features.keys, np.int64, "C"),
+            np.require(features.values, np.float64, "C"),
+            Record.with_room(len(features.column_keys) + entries),
+        )
 
 
 @inner
-def load(record: Record, rows: Rows, row: int) -> bool:
-    """Make a row the record at hand. False if one of its numbers is unusable."""
-    if record.complete and _load_like_the_last(record, rows, row):
-        return True
-    keys, values, order = record.given_keys, record.given_values, record.order
+def load(rows: Rows, row: int) -> bool:
+    """Put a row in `rows.record`. False if one of its numbers is too large."""
+    record = rows.record
+    keys, values = record.given_keys, record.given_values
     column_keys, columns = rows.column_keys, rows.columns
     size = 0
     usable = True
-    for column in range(rows.width):
-        value = columns[row, column]
-        keys[size], values[size] = column_keys[column], value
+    first, step = row * rows.state.row_step, rows.state.column_step
+    for column in range(len(column_keys)):
+        value = columns[np.uint64(first + column * step)]
+        keys[np.uint64(size)], values[np.uint64(size)] = column_keys[column], value
         size += value == value
         usable &= not abs(value) > MAX_MAGNITUDE
-    if len(rows.keys):
+    own_keys, own_values = rows.keys, rows.values
+    if len(own_keys):
         for entry in range(rows.starts[row], rows.starts[row + 1]):
-            value = rows.values[entry]
-            keys[size], values[size] = rows.keys[entry], value
+            value = own_values[np.uint64(entry)]
+            keys[np.uint64(size)], values[np.uint64(size)] = own_keys[np.uint64(entry)], value
             size += value == value
+            usable &= not abs(value) > MAX_MAGNITUDE
 
-    if size != record.given_size:
-        record.given_size = size
+    order = record.order
+    if size != record.state.given_size:
+        record.state.given_size = size
         for at in range(size):
             order[at] = at
-    # Most streams repeat their fields in one order, so the last record's order usually serves.
     while not _take_in_order(record):
         _sort(order, keys, size)
-    record.complete = rows.steady and record.size == rows.width + 1
     return usable
-
-
-@inner
-def _load_like_the_last(record: Record, rows: Rows, row: int) -> bool:
-    values, order, columns = record.values, record.order, rows.columns
-    total = 0.0
-    for at in range(rows.width):
-        values[at + 1] = value = columns[np.uint64(row), np.uint64(order[at])]
-        total += abs(value)
-    return total <= MAX_MAGNITUDE  # not so after a NaN
 
 
 @inner
 def _take_in_order(record: Record) -> bool:
     given_keys, given_values, order = record.given_keys, record.given_values, record.order
-    keys, values, slots = record.keys, record.values, record.slots
+    keys, values = record.keys, record.values
     size = 1
     previous = BIAS_KEY
-    for at in range(record.given_size):
+    rising = True
+    for at in range(record.state.given_size):
         source = np.uint64(order[at])
         key = given_keys[source]
-        if key < previous:
-            return False
-        if key > previous:
-            if key != keys[size]:
-                keys[size], slots[size] = key, NO_SLOT
-            values[size] = given_values[source]
-            size += 1
-            previous = key
-    record.size = size
-    return True
+        keys[np.uint64(size)], values[np.uint64(size)] = key, given_values[source]
+        size += key > previous  # a repeated word counts once
+        rising &= key >= previous
+        previous = key
+    record.state.size = size
+    return rising
 
 
 @inner
@@ -140,9 +151,16 @@ def _sort(order: Ints, keys: Ints, size: int) -> None:
         gap //= 3
 
 
-def fingerprint(record: Record) -> int:
-    """A hash of the record at hand."""
+_open_rows = opener(Rows)
+
+
+def fingerprint(addresses: Ints) -> int:
+    """A hash of the first row, never negative; or -1 if one of its numbers is too large."""
+    rows = _open_rows(addresses)
+    if not load(rows, 0):
+        return -1
+    keys, values = rows.record.keys, rows.record.values
     total = 0
-    for at in range(record.size):
-        total += scramble(record.keys[at] ^ int(np.float64(record.values[at]).view(np.int64)))
-    return total
+    for at in range(rows.record.state.size):
+        total ^= scramble(keys[at] ^ np.float64(values[at]).view(np.int64))
+    return total >> 1 & (1 << 62) - 1

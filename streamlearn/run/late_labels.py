@@ -1,24 +1,21 @@
 """Records that wait for their labels, and labels that wait for their records."""
 
 import logging
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-import numpy as np
-
+from streamlearn.checkpoint.run import SavedLateLabels
 from streamlearn.records.batch import Label
 from streamlearn.records.values import Value
 from streamlearn.run.options import DEFAULT_LATE_MAX
-from streamlearn.run.waiting import Entry, Waiting
+from streamlearn.run.waiting import Waiting
 from streamlearn.stream import Json
 
 log = logging.getLogger(__name__)
 
-_SavedRecord = tuple[dict[str, Value], Any, int, int]
-_Saved = list[tuple[str, float | None, _SavedRecord | None, Any]]
+_SavedLabel = str | int | float | bool
+_SavedRecord = tuple[dict[str, Value], Any, int, int, tuple[str, ...]]
 
 _LOSSES = {
     "no_room": "Records given up unlearned, for lack of room: %s so far. If their labels are "
@@ -31,21 +28,23 @@ _LOSSES = {
 
 
 @dataclass
-class Asked:
+class Predicted:
     """A record that has been predicted."""
 
     x: dict[str, Any]
     served: Label
     partition: int
     offset: int
-    rivals: list[tuple[Any, Label]] = field(default_factory=list)
+    withheld: tuple[str, ...] = ()
+    """As in its batch."""
+    compared: list[tuple[Any, Label]] = field(default_factory=list)
     """What each `--compare` model was given and said. They start afresh, so this is not saved."""
 
     def saved(self) -> _SavedRecord:
-        return self.x, self.served, self.partition, self.offset
+        return self.x, self.served, self.partition, self.offset, self.withheld
 
 
-Lessons = Iterator[tuple[Asked, Label]]
+Pairs = Iterator[tuple[Predicted, Label]]
 """Records to learn now, each with its label."""
 
 
@@ -58,45 +57,25 @@ class LateLabels:
     only at `age`, or, without one, when `most` later ones are waiting.
     """
 
-    def __init__(
-        self, most: int | None, age: float | None, expired_label: Label, saved: Json | None
-    ) -> None:
-        saved, most = saved or {}, most or DEFAULT_LATE_MAX
+    def __init__(self, most: int | None, age: float | None, expired_label: Label) -> None:
         self._age, self.expired_label = age, expired_label
-        self._records: Waiting[Asked] = Waiting(most, saved.get("records"))
-        self._labels: Waiting[Label] = Waiting(most, saved.get("labels"))
-        self.expired: int = saved.get("expired", 0)
-        self.unmatched_labels: int = saved.get("unmatched_labels", 0)
-        self.too_late: int = saved.get("too_late", 0)
+        self._records = Waiting[Predicted](most or DEFAULT_LATE_MAX)
+        self._labels = Waiting[Label](most or DEFAULT_LATE_MAX)
+        self.expired = self.unmatched_labels = self.too_late = 0
         self.answering = expired_label is None
         """False until the expired label is learned: till then the model has met only the others."""
         self._losses = dict.fromkeys(_LOSSES, 0)
-        if saved:
-            self._restore_entries(saved)
 
-    def _restore_entries(self, saved: Json) -> None:
-        waiting = msgspec.json.decode(saved["waiting"].data, type=_Saved)
-        numbers = saved["numbers"].tolist() if "numbers" in saved else [None] * len(waiting)
-        for (name, time, record, label), number in zip(waiting, numbers, strict=True):
-            side: Waiting[Any] = self._labels if record is None else self._records
-            if number is None:
-                number = side.arrivals = side.arrivals + 1
-            item = label if record is None else Asked(*record)
-            side.entries[name] = Entry(item, math.nan if time is None else time, number)
+    def saved(self) -> SavedLateLabels:
+        records, labels = self._records.saved(Predicted.saved), self._labels.saved(_same)
+        counts = self.expired, self.unmatched_labels, self.too_late
+        return SavedLateLabels(records, labels, *counts, self.answering)
 
-    def state(self) -> Json:
-        records, labels = self._records.entries, self._labels.entries
-        waiting: _Saved = [(name, e.time, e.item.saved(), None) for name, e in records.items()]
-        waiting += [(name, e.time, None, e.item) for name, e in labels.items()]
-        numbers = [e.number for e in records.values()] + [e.number for e in labels.values()]
-        return self.counts() | {
-            # As bytes: the checkpoint's own encoder would take seconds over a full buffer.
-            "waiting": np.frombuffer(msgspec.json.encode(waiting), np.uint8),
-            "numbers": np.array(numbers, np.int64),
-            "records": self._records.state(),
-            "labels": self._labels.state(),
-            "answering": self.answering,
-        }
+    def load(self, saved: SavedLateLabels) -> None:
+        self._records.load(saved.records, _SavedRecord, lambda fields: Predicted(*fields))
+        self._labels.load(saved.labels, _SavedLabel, _same)
+        self.expired, self.unmatched_labels = saved.expired, saved.unmatched_labels
+        self.too_late, self.answering = saved.too_late, self.answering or saved.answering
 
     def counts(self) -> Json:
         return {
@@ -109,7 +88,7 @@ class LateLabels:
     def awaits_label(self, name: str) -> bool:
         return name in self._records.entries
 
-    def offer_record(self, name: str, time: float, record: Asked) -> Lessons:
+    def offer_record(self, name: str, time: float, record: Predicted) -> Pairs:
         records = self._records
         label = self._labels.match(name)
         if label and self._close_in_time(time, label.time):
@@ -133,7 +112,7 @@ class LateLabels:
             self.expired += 1
             self._log("no_room")
 
-    def offer_label(self, name: str, time: float, label: Label) -> Lessons:
+    def offer_label(self, name: str, time: float, label: Label) -> Pairs:
         records, labels = self._records, self._labels
         if self.awaits_label(name) and not self._close_in_time(time, records.entries[name].time):
             yield from self._expire(records.give_up(name))
@@ -156,7 +135,7 @@ class LateLabels:
             self._log("too_late")
         return too_late
 
-    def expire(self, now: float) -> Lessons:
+    def expire(self, now: float) -> Pairs:
         if self._age is not None:
             for record in self._records.expire(now, self._age):
                 yield from self._expire(record)
@@ -167,7 +146,7 @@ class LateLabels:
         """True also if either time is unknown."""
         return self._age is None or not abs(time - other) > self._age
 
-    def _expire(self, record: Asked) -> Lessons:
+    def _expire(self, record: Predicted) -> Pairs:
         self.expired += 1
         if self.expired_label is not None:
             yield record, self.expired_label
@@ -181,3 +160,7 @@ class LateLabels:
         count = self._losses[loss] = self._losses[loss] + 1
         if str(count).rstrip("0") == "1":
             log.warning(_LOSSES[loss], f"{count:,}")
+
+
+def _same(label: Label) -> Label:
+    return label

@@ -2,14 +2,21 @@
 
 import copy
 import importlib
+import io
 import pickle
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import msgspec
 import numpy as np
 from river import base
 
+from streamlearn.checkpoint import format_1
+from streamlearn.checkpoint.encoding import FORMAT
+from streamlearn.checkpoint.learner import SavedLearner
+from streamlearn.checkpoint.run import Checkpoint, SavedPickle
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.perceptron import Perceptron
@@ -19,7 +26,7 @@ from streamlearn.run.two_labels import with_own_labels
 from streamlearn.stream import Json
 
 
-def build(recipe: Recipe, saved: Json | None) -> Any:
+def build(recipe: Recipe, saved: Checkpoint | None = None) -> Any:
     if recipe.model is None:
         smart = not recipe.textbook
         model = Perceptron(
@@ -29,14 +36,15 @@ def build(recipe: Recipe, saved: Json | None) -> Any:
             seed=recipe.seed,
             max_features=recipe.max_features,
         )
-        if saved:
-            model.learner = Learner.restore(saved["learner"])
+        if saved and saved.learner:
+            model.learner.load(saved.learner)
         return model
     new = imported("--model", recipe.model)
-    if not saved:
+    if not (saved and saved.pickle):
         return new
     try:
-        return pickle.loads(saved["pickle"].tobytes())
+        unpickler = _Format1Unpickler if saved.pickle.format == 1 else pickle.Unpickler
+        return unpickler(io.BytesIO(saved.pickle.data.data)).load()
     except Exception as error:
         raise StreamlearnError(
             f"Cannot load the saved {recipe.model}: {error!r}. Run it with the code and the river "
@@ -44,11 +52,23 @@ def build(recipe: Recipe, saved: Json | None) -> Any:
         ) from error
 
 
-def state(recipe: Recipe, model: Any) -> Json:
+class _Format1Unpickler(pickle.Unpickler):
+    """The user's own pipeline may end in our perceptron, whose state then needs migrating."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return SimpleNamespace(restore=self._learner) if found is Learner else found
+
+    @staticmethod
+    def _learner(state: Json) -> Learner:
+        return Learner(msgspec.convert(format_1.migrated_learner(state), SavedLearner))
+
+
+def saved(recipe: Recipe, model: Any) -> tuple[SavedLearner | None, SavedPickle | None]:
     if recipe.model is None:
-        return {"learner": model.learner.state()}
+        return model.learner.saved(), None
     try:
-        return {"pickle": np.frombuffer(pickle.dumps(model), np.uint8)}
+        return None, SavedPickle(np.frombuffer(pickle.dumps(model), np.uint8), FORMAT)
     except Exception as error:
         raise StreamlearnError(
             f"{recipe.model} cannot be saved in a checkpoint: {error}. Replace lambdas and local "

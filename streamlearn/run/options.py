@@ -1,11 +1,14 @@
 """What the user asks of a run, apart from where its records come from and go."""
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from streamlearn.errors import StreamlearnError, WrongCall
 from streamlearn.limits import MAX_FEATURES, WINDOW
 from streamlearn.records.options import Reading
+
+if TYPE_CHECKING:
+    from streamlearn.checkpoint.run import SavedOptions
 
 DEFAULT_LATE_MAX = 100_000
 
@@ -34,6 +37,11 @@ class Recipe:
             raise WrongCall(f"{_flag(given[0])} shapes our perceptron, which --model replaces.")
         if self.late_labels and self.reading.id is None:
             raise WrongCall("--late-labels needs --id FIELD, to match each label with its record.")
+        if self.late_labels and self.reading.default_label is not None:
+            raise WrongCall(
+                "--default-label would label each record at once, so it cannot go with "
+                "--late-labels. --expired-label labels those whose label never comes."
+            )
 
     def check_late_options(self) -> None:
         """For options that a user gives. Saved ones may hold limits that nobody stated."""
@@ -48,20 +56,20 @@ class Recipe:
     def _given(self, names: tuple[str, ...]) -> list[str]:
         return [name for name in names if getattr(self, name) != getattr(Recipe, name)]
 
-    def to_json(self) -> dict[str, Any]:
+    def flat(self) -> dict[str, Any]:
+        """Each option by its name, in one spelling."""
         flat = asdict(self)
-        reading = flat.pop("reading")
-        return flat | {k: sorted(set(v)) if isinstance(v, tuple) else v for k, v in reading.items()}
+        flat |= flat.pop("reading")
+        return {k: tuple(sorted(set(v))) if isinstance(v, tuple) else v for k, v in flat.items()}
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Self:
-        flat: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()}
-        reading = {name: flat.pop(name) for name in vars(Reading()) if name in flat}
-        return cls(Reading(**reading), **flat)
+    def restored(cls, saved: "SavedOptions") -> Self:
+        flat = {name: getattr(saved, name) for name in saved.__struct_fields__}
+        return cls(Reading(**{name: flat.pop(name) for name in vars(Reading())}), **flat)
 
     def conflicts(self, saved: "Recipe") -> str:
         """How the saved options differ from these, in words; empty if they don't."""
-        ours, theirs = self.to_json(), saved.to_json()
+        ours, theirs = self.flat(), saved.flat()
         # The bounds on waiting records only affect what happens next.
         return "; ".join(
             f"{_spelled(name, theirs[name])}, but this run is {_spelled(name, ours[name])}"
@@ -85,11 +93,11 @@ def _flag(name: str) -> str:
 
 
 def _spelled(name: str, value: object) -> str:
-    if value is None or value is False or value == []:
+    if value is None or value is False or value == ():
         return f"without {_flag(name)}"
     if value is True:
         return f"with {_flag(name)}"
-    values = value if isinstance(value, list) else [value]
+    values = value if isinstance(value, tuple) else [value]
     return "with " + " ".join(f"{_flag(name)} {item!r}" for item in values)
 
 

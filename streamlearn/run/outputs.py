@@ -13,10 +13,11 @@ from typing import BinaryIO, TextIO
 
 import msgspec
 
+from streamlearn import paths
+from streamlearn.checkpoint.encoding import MAGIC
+from streamlearn.checkpoint.run import Checkpoint, SavedOutput
 from streamlearn.errors import StreamlearnError, WrongCall
 from streamlearn.records.batch import Reject
-from streamlearn.run import paths
-from streamlearn.run.checkpoint import MAGIC
 from streamlearn.stream import Json, Predictions, Sink
 
 log = logging.getLogger(__name__)
@@ -79,7 +80,7 @@ class _File(Sink):
     after_position: bytes
     """A pattern for the key that follows the position in each line."""
 
-    def __init__(self, path: Path, resumed: Json) -> None:
+    def __init__(self, path: Path, resumed: Checkpoint | None) -> None:
         self._path = path
         try:
             stream = paths.standard_stream(path)
@@ -118,26 +119,25 @@ class _File(Sink):
     def _size(self) -> int:
         return os.fstat(self._file.fileno()).st_size if self._regular else 0
 
-    def _kept_length(self, resumed: Json) -> int:
+    def _kept_length(self, resumed: Checkpoint) -> int:
         """The file is known by its content, so it may have been moved, or rotated away."""
-        path, size, saved = self._path, self._size(), resumed["outputs"].get(self.option)
+        path, size, saved = self._path, self._size(), resumed.outputs.get(self.option)
         if not size:
-            if saved and saved["length"]:
+            if saved and saved.length:
                 log.info("%s is new, so it gets only what comes after the checkpoint.", path)
             return 0
-        if not saved or size < saved["length"] or self._mark(saved["length"]) != saved:
+        if not saved or size < saved.length or self._mark(saved.length) != saved:
             raise StreamlearnError(
                 f"{path} does not hold what was written up to the checkpoint, so resuming would "
                 f"overwrite it or leave a gap. Move it away, or give --{self.option} a new path."
             )
-        return int(saved["length"])
+        return saved.length
 
-    def _mark(self, length: int) -> Json:
-        """What tells this file from others: the end of its content, or if it has none its name."""
+    def _mark(self, length: int) -> SavedOutput:
         if not length:
-            return {"length": 0, "name": self._path.name}
+            return SavedOutput(0, name=self._path.name)
         tail = self._read(max(length - _TAIL_BYTES, 0), min(length, _TAIL_BYTES))
-        return {"length": length, "tail": zlib.crc32(tail)}
+        return SavedOutput(length, zlib.crc32(tail))
 
     def _write(self, data: bytes, sync: bool = False) -> None:
         try:
@@ -152,7 +152,7 @@ class _File(Sink):
         except OSError as error:
             raise self._failed(error) from error
 
-    def flush(self) -> Json:
+    def flush(self) -> dict[str, SavedOutput]:
         self._write(b"", sync=True)
         return {self.option: self._mark(self._size())}
 

@@ -4,13 +4,18 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from copy import deepcopy
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from streamlearn.checkpoint import file
+from streamlearn.checkpoint.file import CheckpointFile
+from streamlearn.checkpoint.run import Checkpoint, SavedOutput
 from streamlearn.errors import StreamlearnError
 from streamlearn.fields.decoder import Chunk
+from streamlearn.formats.chunks import FileChunk
 from streamlearn.monitor.verdict import CONVERGED
-from streamlearn.run import checkpoint
-from streamlearn.run.checkpoint import CheckpointFile
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.session import Session
 from streamlearn.stream import Json, Progress, Sink, Source, Status
@@ -34,10 +39,16 @@ def open_session(
     store: CheckpointFile | None,
     init_from: Path | None,
     fresh: bool,
-) -> tuple[Session, Json]:
-    """The session to go on with, and the checkpoint that it resumes, or nothing."""
+    fits: Callable[[Json], bool] = lambda _: True,
+) -> tuple[Session, Checkpoint | None]:
+    """The session to go on with, and the checkpoint that it resumes, if any.
+
+    `fits` tells whether the input can be resumed at a position.
+    """
     if store and not fresh and (saved := store.load()):
-        made = Recipe.from_json(saved["recipe"])
+        if saved.before_unfinished and saved.position and not fits(saved.position):
+            saved = saved.before_unfinished
+        made = Recipe.restored(saved.options)
         if init_from:
             recipe = recipe.continuing(made, store.path)
         if (conflicts := recipe.conflicts(made)) and _is_blank(saved):
@@ -48,23 +59,22 @@ def open_session(
                 f"{store.path} was made {conflicts}. Give the same options; or carry its model on "
                 "with --init-from and a new --checkpoint; or start over with --fresh."
             )
-        if saved["position"] is None:
+        if saved.position is None:
             raise StreamlearnError(
                 f"{store.path} holds a group's model and no position. Carry it on with "
                 "--init-from and a new --checkpoint."
             )
         return Session(recipe, conduct, sinks, saved), saved
     if init_from:
-        saved = checkpoint.read(init_from)
-        recipe = recipe.continuing(Recipe.from_json(saved["recipe"]), init_from)
-        return Session(recipe, conduct, sinks, saved, model_only=True), {}
-    return Session(recipe, conduct, sinks), {}
+        saved = file.read(init_from)
+        recipe = recipe.continuing(Recipe.restored(saved.options), init_from)
+        return Session(recipe, conduct, sinks, saved, model_only=True), None
+    return Session(recipe, conduct, sinks), None
 
 
-def _is_blank(saved: Json) -> bool:
+def _is_blank(saved: Checkpoint) -> bool:
     """As after a mistyped --label: no model, nothing waiting, nothing that could be lost."""
-    learner = saved["model"].get("learner")
-    return bool(learner and not learner["labels"] and not saved["late_labels"])
+    return bool(saved.learner and not saved.learner.labels and not saved.options.late_labels)
 
 
 class Pulse:
@@ -91,8 +101,9 @@ def _listens(sink: Sink) -> bool:
     return type(sink).pulse is not Sink.pulse
 
 
-def summary(report: Json, seconds: float) -> Json:
-    return {"event": "summary"} | report | {"note": _note(report), "seconds": round(seconds, 3)}
+def summary(report: Json, seconds: float, notes: Sequence[str] = ()) -> Json:
+    note = " ".join(filter(None, [*notes, _note(report)])) or None
+    return {"event": "summary"} | report | {"note": note, "seconds": round(seconds, 3)}
 
 
 def _note(report: Json) -> str | None:
@@ -118,8 +129,13 @@ class Runner:
     """Feeds a session from a source until the input ends or `stopping()` is true."""
 
     def __init__(
-        self, session: Session, store: CheckpointFile | None, stopping: Callable[[], bool]
+        self,
+        session: Session,
+        store: CheckpointFile | None,
+        stopping: Callable[[], bool],
+        resumed: Checkpoint | None = None,
     ) -> None:
+        self._before_unfinished = resumed.before_unfinished if resumed else None
         self._session, self._store, self._stopping = session, store, stopping
         self._pulse = Pulse(session.sinks)
         self._saved: tuple[int, Json] | None = None
@@ -150,7 +166,9 @@ class Runner:
         ):
             log.warning("Stopped early, so the predictions end at record %s.", f"{session.rows:,}")
         if session.conduct.learning:
-            event = summary(session.report(), time.monotonic() - self._pulse.began)
+            event = summary(
+                session.report(), time.monotonic() - self._pulse.began, session.decoder.notes()
+            )
             session.emit(event)
             self._flush()
 
@@ -162,13 +180,17 @@ class Runner:
         outputs = self._flush()
         if self._store:
             self._saved = self._session.rows, source.position()
-            state = self._session.state() | {"position": source.position(), "outputs": outputs}
-            checkpoint.write(self._store.path, state)
+            saved = self._checkpoint(source.position(), outputs)
+            saved.before_unfinished = self._before_unfinished
+            file.write(self._store.path, saved)
             source.saved()
             self._pulse.saved_at = time.time()
 
-    def _flush(self) -> Json:
-        outputs: Json = {}
+    def _checkpoint(self, position: Json, outputs: dict[str, SavedOutput]) -> Checkpoint:
+        return replace(self._session.saved(), position=position, outputs=outputs)
+
+    def _flush(self) -> dict[str, SavedOutput]:
+        outputs: dict[str, SavedOutput] = {}
         for sink in self._session.sinks:
             outputs |= sink.flush()
         return outputs
@@ -178,9 +200,13 @@ class Runner:
         session = self._session
         while not self._stopping():
             self._pulse.beat(session.rows, session.report, source.progress)
-            chunks = source.read()
+            position, chunks = source.position(), source.read()
             if chunks is None:
                 return True
+            if self._store and chunks and source.position() != position:
+                self._before_unfinished = None
+                if isinstance(chunks[0], FileChunk) and chunks[0].unfinished:
+                    self._before_unfinished = deepcopy(self._checkpoint(position, self._flush()))
             session.take(*chunks)
             now = time.monotonic()
             if self._store and now >= self._save_due:

@@ -25,7 +25,8 @@ class TwoLabels(base.Wrapper[Any], base.Classifier):
                 f"{self.model} tells only two labels apart, and {quoted(y)} is a third. Give "
                 "--positive, or wrap the model in river's OneVsRestClassifier."
             )
-        self.model.learn_one(x, self.labels.place(y) == 1)
+        self.labels = self.labels.including(y)
+        self.model.learn_one(x, self.labels.places[y] == 1)
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         return self._sides().get(self.model.predict_one(x))

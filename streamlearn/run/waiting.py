@@ -8,13 +8,15 @@ never comes. So it measures the delays, and keeps the oldest while its match is 
 import hashlib
 import math
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
+import msgspec
 import numpy as np
 
-from streamlearn.stream import Json
+from streamlearn.checkpoint.encoding import Unreadable
+from streamlearn.checkpoint.run import SavedWaiting
 
 Item = TypeVar("Item")
 
@@ -38,7 +40,7 @@ class Entry(Generic[Item]):
 class Waiting(Generic[Item]):
     """Holds up to `most` items by id. The same calls always give the same results."""
 
-    def __init__(self, most: int, saved: Json | None = None) -> None:
+    def __init__(self, most: int) -> None:
         self.entries: OrderedDict[str, Entry[Item]] = OrderedDict()
         """Oldest first."""
         self.most = most
@@ -47,14 +49,29 @@ class Waiting(Generic[Item]):
         self._delays = np.zeros(64 * _BINS_A_DOUBLING)
         self._given_up: dict[int, int] = {}
         """A hashed id's arrival number."""
-        if saved:
-            self.arrivals, self._delays = saved["arrivals"], saved["delays"].copy()
-            self._given_up = dict(saved["given_up"].tolist())
 
-    def state(self) -> Json:
-        """All but the entries, which their owner knows how to save."""
+    def saved(self, item_as_json: Callable[[Item], object]) -> SavedWaiting:
+        entries = [
+            (name, e.time, e.number, item_as_json(e.item)) for name, e in self.entries.items()
+        ]
         given_up = np.fromiter(self._given_up.items(), (np.int64, 2), len(self._given_up))
-        return {"arrivals": self.arrivals, "delays": self._delays, "given_up": given_up}
+        text = np.frombuffer(msgspec.json.encode(entries), np.uint8)
+        return SavedWaiting(text, self.arrivals, self._delays, given_up)
+
+    def load(self, saved: SavedWaiting, kind: Any, item_from_json: Callable[[Any], Item]) -> None:
+        """`kind` is the type of what `item_as_json` gave."""
+        self.arrivals, self._delays = saved.arrivals, saved.delays.copy()
+        self._given_up = dict(saved.given_up.tolist())
+        arrival = Annotated[int, msgspec.Meta(ge=0, le=saved.arrivals)]
+        try:
+            entries = msgspec.json.decode(
+                saved.entries.data, type=list[tuple[str, float | None, arrival, kind]]
+            )
+        except msgspec.DecodeError as error:
+            raise Unreadable(f"The checkpoint's late labels are damaged: {error}.") from None
+        for name, time, number, item in entries:
+            time = math.nan if time is None else time
+            self.entries[name] = Entry(item_from_json(item), time, number)
 
     def add(self, name: str, item: Item, time: float) -> None:
         """No other may wait under this name. The caller then makes room, if too many wait."""

@@ -96,7 +96,7 @@ def test_a_resumed_run_counts_only_what_it_takes_itself(sink):
 
     earlier = Session(Recipe(), Conduct(), [])
     earlier.take(messages(0, 101))
-    resumed = Session(Recipe(), Conduct(), [sink], earlier.state())
+    resumed = Session(Recipe(), Conduct(), [sink], earlier.saved())
     resumed.take(messages(101, 31))
     sink.pulse(Status(resumed.report(), Progress(), 0.0, None))
     samples = scrape(sink)

@@ -1,6 +1,7 @@
 import json
 import random
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -84,7 +85,11 @@ def test_a_late_label_is_a_record_with_no_features():
     result = decode([Messages(2, [5, 6, 9], values, [b"p", b"q", b"r"], [1500, 0, -1])], id="k")
     assert (result.features, result.labels, result.ids) == ([{"x": 1}, {}], [None, 1], ["a", "a"])
     [batch] = result.batches
-    assert (batch.partition, batch.message_keys, batch.rejects[0].key) == (2, [b"p", b"r"], b"q")
+    assert (batch.partitions[0], batch.message_keys, batch.rejects[0].key) == (
+        2,
+        [b"p", b"r"],
+        b"q",
+    )
     np.testing.assert_array_equal(batch.times, [1.5, np.nan])
 
 
@@ -160,7 +165,7 @@ def test_resuming_anywhere_changes_nothing():
     for cut in 1, 99, 100, 499, 500:
         decoder = Decoder(Reading())
         list(decoder.decode(next(messages(records[:cut]))))
-        rest = decode(messages(records[cut:]), json.loads(json.dumps(decoder.state())))
+        rest = decode(messages(records[cut:]), decoder.state())
         assert (rest.features, rest.labels) == (whole.features[cut:], whole.labels[cut:])
         assert rest.decoder.state() == whole.decoder.state()
 
@@ -168,7 +173,7 @@ def test_resuming_anywhere_changes_nothing():
 def test_state_and_notices_stay_small_with_endless_fields():
     records = [{f"k{n}.{i}": "v" if i else 1 for i in range(30)} for n in range(1000)]
     result = decode(messages(records))
-    assert len(json.dumps(result.decoder.state())) < 400_000
+    assert len(msgspec.json.encode(result.decoder.state())) < 400_000
     assert len("".join(result.notices)) < 2000
 
 

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from streamlearn.group.blend import ORIGIN
+from streamlearn.group.mix import ORIGIN
 from tests import kafka_support as kafka
 from tests.cli_support import encoded, noisy_records
 from tests.group.support import Group, assignments, share_all, state_reader

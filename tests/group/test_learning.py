@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from scripts.simulate_group import generated, held_out_accuracy, keyed, labels_of, simulate
-from streamlearn.group.blend import ORIGIN, blend
 from streamlearn.group.capacity import FEWEST_BYTES, Capacity
+from streamlearn.group.mix import ORIGIN, mix
 from streamlearn.group.partition import Partition
 from streamlearn.group.report import group_report
 from streamlearn.group.snapshot import Snapshot, origin
 from streamlearn.group.team import Team
+from streamlearn.learner.learner import Learner
 from streamlearn.records.options import Reading
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.session import Session
@@ -33,10 +34,10 @@ def test_four_partitions_learn_about_as_well_as_one(steady, workers, skew):
     learned, held_out, alone = steady
     places = keyed(labels_of(learned, "label"), 4, skew)
     group = simulate(Recipe(), learned, places, 4, workers).checkpoint
-    assert group["report"]["records"] == len(learned)
+    assert group.report.records == len(learned)
     assert held_out_accuracy(group, held_out) > held_out_accuracy(alone, held_out) - 0.01
     if not skew:
-        assert group["report"]["accuracy"] > alone["report"]["accuracy"] - 0.005
+        assert group.report.accuracy > alone.report.accuracy - 0.005
 
 
 def test_partitions_of_one_label_each_are_named_once_and_still_learn(steady, caplog):
@@ -79,10 +80,10 @@ def test_an_idle_partition_holds_nobody_back_and_leaves_the_window():
     for partition in team.partitions.values():
         for label, votes in control.partitions[0].learner.votes().items():
             assert np.sign(partition.learner.votes()[label]["a"]) == np.sign(votes["a"])
-        assert np.abs(partition.learner.lane(0)).sum() == pytest.approx(
-            np.abs(control.partitions[0].learner.lane(0)).sum()
+        assert np.abs(partition.learner.weights()).sum() == pytest.approx(
+            np.abs(control.partitions[0].learner.weights()).sum()
         )
-    report = group_report(team.standings())
+    report = group_report(team.states())
     assert report["rolling_accuracy"] == report["partitions"][1]["rolling_accuracy"]
 
 
@@ -90,7 +91,7 @@ def test_a_tiny_partition_washes_nothing_out():
     team = team_of(2)
     give(team, 0, noisy_records(20_000))
     give(team, 1, flipped(noisy_records(10)))
-    large, mixed = team.partitions[0].learner, blend(team.standings()).learner
+    large, mixed = team.partitions[0].learner, Learner(mix(team.states()).learner)
     assert mixed.votes()["yes"] == pytest.approx(large.votes()["yes"], abs=0.01)
 
 
@@ -101,7 +102,7 @@ def test_a_label_spelled_two_ways_stays_one_label():
     team.mix()
     give(team, 0, noisy_records(200, seed=1))
     assert team.partitions[0].learner.labels.values == ["no", "YES"]
-    labels = group_report(team.standings())["labels"]
+    labels = group_report(team.states())["labels"]
     assert len(labels) == 2 and sum(label["support"] for label in labels.values()) == 420
 
 

@@ -7,8 +7,10 @@ import pytest
 
 from streamlearn import Perceptron
 from streamlearn.fields.labels import identity
-from streamlearn.learner.mixing import adopt, confine, mixed
-from streamlearn.learner.table_kernel import COUNT, MEAN, SERVED_LANES, SQUARES
+from streamlearn.learner.features_kernel import COUNT, MEAN, SQUARES
+from streamlearn.learner.learner import Learner
+from streamlearn.learner.mixing import adopted, confined, mixed
+from streamlearn.learner.weights_kernel import LANES
 
 
 def trained(records, **options):
@@ -28,19 +30,31 @@ def stream(count, labels=("no", "yes"), seed=0, centre=0.0, field="a"):
 
 
 def mix(*learners, shares=None):
-    return mixed(learners, np.array(shares or [1.0] * len(learners)), identity)
+    saved = [learner.saved() for learner in learners]
+    return Learner(mixed(saved, np.array(shares or [1.0] * len(learners)), identity))
+
+
+def adopt(learner, source, identity, most_labels):
+    learner.load(adopted(learner.saved(), source.saved(), identity, most_labels))
+
+
+def learn(learner, x, y):
+    learner.row.read(x)
+    learner.learn(x, y, 1.0)
 
 
 def named(learner, lane):
     return {
         (identity(label), name): weight
-        for label, column in learner.by_label(learner.lane(lane)).items()
+        for label, column in learner.by_label(learner.weights(lane)).items()
         for name, weight in zip(learner.names, column, strict=True)
     }
 
 
 def statistics(learner, name):
-    count, mean, squares = learner.model.table[learner.names.index(name), [COUNT, MEAN, SQUARES]]
+    count, mean, squares = learner.saved().statistics[
+        learner.names.index(name), [COUNT, MEAN, SQUARES]
+    ]
     return count, mean, squares / count
 
 
@@ -58,7 +72,7 @@ def test_every_lane_is_averaged_by_label_and_feature(ours, theirs):
     first = trained(stream(5000, ours))
     second = trained(stream(300, theirs, seed=1, field="b"))
     average = mix(first, second, shares=[3.0, 1.0])
-    for lane in range(SERVED_LANES):
+    for lane in range(LANES):
         one, other = named(first, lane), named(second, lane)
         got = named(average, lane)
         assert got.keys() >= one.keys() | other.keys()
@@ -84,19 +98,19 @@ def test_the_scalers_are_pooled_and_mixing_again_counts_nothing_twice():
 def test_a_constant_stays_exactly_constant_and_always_present():
     learners = [trained((x | {"c": 0.1}, y) for x, y in stream(n, seed=n)) for n in (70, 110, 130)]
     average = mix(*learners, shares=[0.3, 1.1, 0.7])
-    assert statistics(average, "c") == (average.model.seen, 0.1, 0.0)
+    assert statistics(average, "c") == (average.saved().line.seen, 0.1, 0.0)
 
 
 def test_an_adopter_learns_on_as_the_source_would_in_its_own_spelling():
     source, adopter = trained(stream(5000, ("cat", "dog"))), trained(stream(9, ("DOG", "CAT")))
-    updates, bound = adopter.model.updates, adopter.margin_bound()
+    updates, bound = adopter.saved().line.updates, adopter.margin_bound()
     adopt(adopter, source, identity, 10)
-    assert (adopter.model.updates, adopter.margin_bound()) == (updates, pytest.approx(bound))
+    assert (adopter.saved().line.updates, adopter.margin_bound()) == (updates, pytest.approx(bound))
     for x, y in stream(5000, ("cat", "dog"), seed=2):
-        source.learn(x, y, 1.0)
-        adopter.learn(x, y.upper(), 1.0)
+        learn(source, x, y)
+        learn(adopter, x, y.upper())
     assert adopter.labels.values == ["DOG", "CAT"]
-    for lane in range(SERVED_LANES):
+    for lane in range(LANES):
         assert named(adopter, lane) == pytest.approx(named(source, lane))
 
 
@@ -113,9 +127,9 @@ def test_a_confined_learner_keeps_its_numbers_and_never_outgrows_its_rows():
         return ((x | {"user": f"u{rng.random()}"}, rng.random() < 0.5) for x, _ in stream(2000))
 
     learner = trained(wide(0), hidden=4)
-    confine(learner, 100)
-    assert learner.model.hashing
+    learner.load(confined(learner.saved(), 100))
+    assert learner.saved().hashing
     assert {"intercept", "hidden unit 3", "a"} <= set(learner.names)
     for x, y in wide(1):
-        learner.learn(x, y, 1.0)
-    assert 80 < learner.model.size <= 100
+        learn(learner, x, y)
+    assert 80 < len(learner.names) <= 100

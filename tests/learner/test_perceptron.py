@@ -3,7 +3,7 @@
 import datetime
 import math
 import pickle
-from collections import Counter
+from collections import Counter, OrderedDict
 from decimal import Decimal
 from types import MappingProxyType
 
@@ -212,3 +212,74 @@ def test_a_record_may_be_very_wide():
     model, x = Perceptron(), {f"x{at}": at + 1.0 for at in range(20_000)}
     model.learn_one(x, True)
     assert model.weights == x
+
+
+def test_a_reordered_dict_keeps_each_weight_under_its_name():
+    x, model = OrderedDict(a=1.0, b=2.0, c=3.0), Perceptron()
+    x.move_to_end("a")
+    model.learn_one(x, True)
+    assert model.weights == x
+
+
+def test_fields_that_are_one_key_of_a_dict_are_one_feature():
+    model = Perceptron()
+    model.learn_one({1.0: 2.0, "t": "x"}, True)
+    model.learn_one({"t": "y"}, False)
+    for field in 1, 1.0, True, np.int64(1):
+        assert model.predict_one({field: 9.0}) is model.predict_one({field: 9.0, "z": None}) is True
+
+
+def test_features_that_share_a_name_are_all_shown():
+    model = Perceptron()
+    model.learn_one({"a": "b", "a=b": 5.0, ("a", "b"): 7.0}, True)
+    assert model.weights == {"a=b": 5.0, "a=b (2)": 1.0, ("a", "b"): 7.0}
+
+
+def test_an_array_must_have_the_columns_that_were_learned():
+    X, y = gaussian(50, 3, seed=0)
+    frame, by_place, by_name = pd.DataFrame(X, columns=list("abc")), Perceptron(), Perceptron()
+    by_place.learn_many(X, y)
+    by_name.learn_many(frame, y)
+    for model, table, cause in [
+        (by_place, X[:, 1:], "2 columns"),
+        (by_place, np.c_[X, y], "4 columns"),
+        (by_place, frame, "no names"),
+        (by_name, X, "is an array"),
+    ]:
+        with pytest.raises(BadRecord, match=cause):
+            model.predict_many(table)
+        with pytest.raises(BadRecord, match=cause):
+            model.learn_many(table, y)
+    assert list(by_place.predict_many(pd.DataFrame(X))) == list(by_name.predict_many(frame))
+
+
+def test_masked_values_are_missing():
+    model = Perceptron()
+    model.learn_many(np.ma.masked_equal([[-9999.0, 1]], -9999), [True])
+    assert model.weights == {1: 1}
+    with pytest.raises(BadRecord, match="label None"):
+        model.learn_many(np.ones((1, 2)), np.ma.masked_equal([-1], -1))
+
+
+@pytest.mark.parametrize(
+    "zips",
+    [
+        pd.DataFrame({"zip": pd.Categorical([501, 10001])}),
+        pl.DataFrame({"zip": ["501", "10001"]}, {"zip": pl.Categorical}),
+    ],
+)
+def test_a_categorical_of_digits_holds_categories(zips):
+    model = Perceptron()
+    model.learn_many(zips, [True, False])
+    assert model.weights == {"zip=501": 1, "zip=10001": -1}
+
+
+def test_a_label_that_cannot_fit_undoes_its_table(monkeypatch):
+    monkeypatch.setattr("streamlearn.learner.learner.MAX_WEIGHTS", 10)
+    monkeypatch.setattr("streamlearn.learner.tables.MAX_WEIGHTS", 10)
+    model = default_model()
+    model.learn_many(*gaussian(9, 20, seed=0))
+    before = pickle.dumps(model)
+    with pytest.raises(BadRecord, match="'stray'"):
+        model.learn_many(np.ones((2, 20)), [True, "stray"])
+    assert pickle.dumps(model) == before

@@ -86,7 +86,7 @@ def test_setosa_takes_five_updates():
     model, updates = Perceptron(), []
     for _ in range(4):
         model.learn_many(X, y == 0)
-        updates.append(model.learner.model.updates - sum(updates))
+        updates.append(model.learner.saved().line.updates - sum(updates))
     assert updates == [2, 2, 1, 0]
     assert model.weights == pytest.approx({0: 1.3, 1: 4.1, 2: -5.2, 3: -2.2})
     assert model.intercept == 1
@@ -98,7 +98,9 @@ def test_novikoffs_bound_holds(seed):
     X, y = gaussian(2000, 1 + seed, seed=seed, margin=margin)
     model = Perceptron()
     model.learn_many(X, y)
-    assert 0 < model.learner.model.updates <= (np.square(X).sum(axis=1).max() + 1) / margin**2
+    assert (
+        0 < model.learner.saved().line.updates <= (np.square(X).sum(axis=1).max() + 1) / margin**2
+    )
     assert model.learner.margin_bound() >= margin
 
 
@@ -113,23 +115,23 @@ def test_standardizing_equals_rivers_scaler():
     assert built_in.weights == pytest.approx(piped[-1].weights, rel=1e-6)
 
 
-def test_averages_equal_ones_kept_the_slow_way_across_eras():
+def test_averages_equal_ones_kept_the_slow_way_over_a_long_run():
     rng, model = random.Random(0), Perceptron(average=True)
     names, averages = list("abcz"), np.zeros((4, 4))
     for count in range(1, 13_000):
-        fields = names if count < 50 or count > 12_900 else names[:3]  # z sleeps for three eras
+        fields = names if count < 50 or count > 12_900 else names[:3]  # z is absent for long
         model.learn_one({name: rng.gauss(0, 1) for name in fields}, rng.random() < 0.5)
         averages[0] = [model.weights.get(name, 0) for name in names]
         averages += np.c_[[0, 1 / 30, 1 / 1000, 1 / count]] * (averages[0] - averages)
         if count % 1299 == 0:
             rows = [model.learner.names.index(name) for name in names]
-            lanes = [model.learner.lane(lane)[rows, 0] for lane in range(4)]
+            lanes = [model.learner.weights(lane)[rows, 0] for lane in range(4)]
             np.testing.assert_allclose(lanes, averages, atol=1e-9)
             x = dict(zip(names, [1.0, -2.0, 0.5, 3.0], strict=True))
             model.predict_one(x)
-            intercepts = [model.learner.lane(lane)[0, 0] for lane in range(4)]
+            intercepts = [model.learner.weights(lane)[0, 0] for lane in range(4)]
             scores = averages @ list(x.values()) + intercepts
-            np.testing.assert_allclose(model.learner.work.scores[:, 1], scores, atol=1e-9)
+            np.testing.assert_allclose(model.learner.model.line.scores[:, 1], scores, atol=1e-9)
 
 
 def test_averaging_leaves_the_rule_alone():

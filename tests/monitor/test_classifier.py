@@ -1,6 +1,7 @@
 """What the monitor scores, what it keeps, and what it protects its model from."""
 
 import datetime
+import itertools
 import math
 import pickle
 
@@ -77,13 +78,16 @@ def test_memory_is_bounded(monkeypatch):
     assert sizes[1] < sizes[0] + 40_000
 
 
-def test_no_record_is_saved():
-    monitor = Monitor(Perceptron())
-    monitor.learn_one({"x": 1.0}, False)
-    monitor.learn_one({"x": 1234.5678}, False)
-    monitor.predict_one({"x": 1234.5678})
-    saved = pickle.dumps(monitor)
-    assert not any(np.array(1234.5678, order).tobytes() in saved for order in ("<f8", ">f8"))
+def test_of_all_records_only_an_update_that_awaits_its_pair_is_saved():
+    X, y = gaussian(400, 30, seed=0, flipped=0.2)
+    monitor, kept = Monitor(Perceptron()), []
+    for at, (x, label) in enumerate(records(X, y)):
+        monitor.predict_one(x)
+        monitor.learn_one(x, label)
+        if at % 37 == 36:
+            saved = pickle.dumps(monitor)
+            kept.append(sum(X[row, 0].tobytes() in saved for row in range(at + 1)))
+    assert set(kept) == {0, 1}
 
 
 @pytest.mark.parametrize("bad", [math.inf, "Delft", datetime.date(2020, 1, 1)])
@@ -165,3 +169,48 @@ def test_a_table_is_the_same_as_its_rows(make):
     assert list(batched.predict_many(pd.DataFrame(X))) == [
         looped.predict_one(x) for x, _ in records(X, y)
     ]
+
+
+@pytest.mark.parametrize(
+    "delay",
+    [
+        lambda n: 1 if n < 50 else 300,
+        lambda n: 1 + n // 4,
+        lambda n: 9,
+        lambda n: 5 + n // 900 * 200,
+    ],
+    ids=["jumps", "creeps", "steady", "steps"],
+)
+@pytest.mark.parametrize("values", [1, 3])
+def test_repeating_records_score_as_in_river_under_any_delay(delay, values):
+    pairs = np.random.default_rng(0).integers(0, [2, values], (3000, 2)).tolist()
+    stream = [({"a": a, "b": b}, (a > b) == (n // 400 % 2 == 0)) for n, (a, b) in enumerate(pairs)]
+    monitor, count = Monitor(Perceptron()), itertools.count()
+    rivers = evaluate.progressive_val_score(
+        stream, monitor, Accuracy(), delay=lambda x, y: delay(next(count))
+    )
+    assert monitor.report()["accuracy"] == pytest.approx(rivers.get())
+
+
+@pytest.mark.parametrize("in_a_union", [False, True])
+def test_a_gap_from_an_earlier_step_does_not_poison_a_scaler(in_a_union):
+    scaler = StandardScaler()
+    gaps = compose.FuncTransformer(lambda x: x | {"b": math.nan} if x["a"] == 3 else x)
+    model = gaps | (scaler + compose.Select("a") if in_a_union else scaler) | Perceptron()
+    watch(model, [*XOR, ({"a": 3, "b": 1}, True)])
+    scaler = model[1][0] if in_a_union else model[1]
+    assert dict(scaler.means) == {"a": 1.0, "b": 0.5}
+
+
+def test_a_series_of_texts_is_learned():
+    monitor = Monitor(feature_extraction.BagOfWords() | Perceptron())
+    monitor.learn_many(pd.Series(["free prize", "team meeting"] * 3), pd.Series([True, False] * 3))
+    assert (monitor.report()["records"], monitor.predict_one("a prize, free")) == (6, True)
+
+
+def test_a_clone_with_attributes_and_another_window_keeps_the_model():
+    monitor, _ = watch(Perceptron(), [({"a": 1}, True)])
+    twin = monitor.clone({"window": 5}, include_attributes=True)
+    assert (twin.window, twin.model.weights) == (5, {"a": 1})
+    twin.learn_one({"a": 1}, False)
+    assert (twin.report()["updates"], monitor.model.weights) == (1, {"a": 1})

@@ -91,3 +91,10 @@ def test_converged_ends_when_a_rare_label_is_no_longer_got_right():
     X[:15_000] += 10 * y[:15_000, None]
     seen = states(watch_array(default_model(hidden=4), X, y)[1])
     assert "converged" in seen and seen[-1] != "converged"
+
+
+@pytest.mark.parametrize("count", [30_000, 600_000])
+def test_noise_that_creeps_up_is_a_drift(count):
+    X, y = gaussian(count, 5, seed=0)
+    y ^= np.random.default_rng(1).random(count) < np.linspace(0, 0.4, count)
+    assert drifts(watch_array(default_model(), X, y)[1])[0] < 0.6 * count

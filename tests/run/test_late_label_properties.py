@@ -6,8 +6,8 @@ from bisect import bisect_left
 
 import pytest
 
-from streamlearn.run import checkpoint, waiting
-from streamlearn.run.late_labels import Asked, LateLabels
+from streamlearn.run import waiting
+from streamlearn.run.late_labels import LateLabels, Predicted
 
 RECORD, LABEL = "record", "label"
 DELAYS = {
@@ -53,13 +53,13 @@ def room_needed(messages):
 
 
 def join(messages, room, late=None):
-    late, pairs = late or LateLabels(room, None, None, None), []
+    late, pairs = late or LateLabels(room, None, None), []
     for kind, n in messages:
         if kind == RECORD:
-            lessons = late.offer_record(str(n), math.nan, Asked({"a": 1.0}, None, 0, n))
+            ready = late.offer_record(str(n), math.nan, Predicted({"a": 1.0}, None, 0, n))
         else:
-            lessons = late.offer_label(str(n), math.nan, n)
-        for asked, label in lessons:
+            ready = late.offer_label(str(n), math.nan, n)
+        for asked, label in ready:
             assert asked.offset == label
             pairs.append(label)
         assert late.counts()["waiting"] <= 2 * room
@@ -84,8 +84,9 @@ def test_every_message_is_learned_waiting_or_counted_as_lost(seed):
 
     cut = rng.randrange(len(messages))
     first, before = join(messages[:cut], room)
-    saved = checkpoint.decode(checkpoint.encode(first.state()), "it")
-    resumed, after = join(messages[cut:], room, LateLabels(room, None, None, saved))
+    resumed = LateLabels(room, None, None)
+    resumed.load(first.saved())
+    _, after = join(messages[cut:], room, resumed)
     assert (before + after, resumed.counts()) == (pairs, counts)
 
 
@@ -116,4 +117,4 @@ def test_a_delay_beyond_the_ids_remembered_is_still_measured(monkeypatch):
     messages = stream(random.Random(1), "constant", 2000, 20_000, loss=0.3)
     late, pairs = join(messages, 100)
     assert len(pairs) >= 0.7 * 100 / 2000 * len(plain_join(messages))
-    assert len(late.state()["records"]["given_up"]) < 500
+    assert len(late.saved().records.given_up) < 500

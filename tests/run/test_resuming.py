@@ -5,12 +5,12 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
+import polars as pl
 import pytest
 
+from streamlearn.checkpoint import encoding, file
 from streamlearn.cli.process import Job
 from streamlearn.formats import files
-from streamlearn.run import checkpoint
 from tests.cli_support import (
     learned,
     lines_of,
@@ -167,7 +167,7 @@ def flipped(data, at):
         (lambda data: data[:30], "damaged"),
         (lambda data: data[:-1], "checksum"),
         (lambda data: flipped(data, len(data) // 2), "checksum"),
-        (lambda data: flipped(data, len(checkpoint.MAGIC)), "newer"),
+        (lambda data: flipped(data, len(encoding.MAGIC)), "newer"),
     ],
 )
 def test_a_damaged_or_newer_checkpoint_is_refused_until_fresh(trained, spoil, complaint):
@@ -214,7 +214,7 @@ def test_init_from_inherits_the_models_shape_and_refuses_another():
 
 def test_a_second_user_of_a_checkpoint_is_refused(trained):
     Path("link").symlink_to("m")
-    with closing(checkpoint.CheckpointFile(Path("m"), 1)):
+    with closing(file.CheckpointFile(Path("m"), 1)):
         assert "Another process" in refused(REPLAY, "--fresh")
         assert "Another process" in refused("replay data.jsonl --checkpoint link")
         assert run("inspect m").lines[0]["records"] == 100
@@ -254,22 +254,14 @@ def test_a_checkpoint_is_private_unless_its_permissions_were_changed(trained):
     assert Path("m").stat().st_mode & 0o777 == 0o640
 
 
-def test_the_format_keeps_every_value():
-    table = np.array([[0.1, -0.0], [np.nan, 5e-324]])
-    state = {"table": table.T, "none": np.zeros((0, 3)), "\0array": [True, 1, 1.0, "1", 10**30]}
-    back = checkpoint.decode(checkpoint.encode(state), "it")
-    assert back["table"].tobytes() == table.T.tobytes() and back["none"].shape == (0, 3)
-    assert repr(back["\0array"]) == repr(state["\0array"])
-
-
 def test_each_pass_over_a_small_file_is_saved(monkeypatch):
-    passes, write = set(), checkpoint.write
+    passes, write = set(), file.write
 
     def note(path, state):
-        passes.add(state["watch"]["passes"])
+        passes.add(state.progress.watch.passes)
         write(path, state)
 
-    monkeypatch.setattr(checkpoint, "write", note)
+    monkeypatch.setattr(file, "write", note)
     monkeypatch.setattr("streamlearn.run.runner.SAVING_SHARE", float("inf"))
     write_lines("data.jsonl", noisy_records(50))
     run(REPLAY, "--epochs 3 --keep-going --checkpoint-seconds 0")
@@ -283,3 +275,28 @@ def test_a_checkpoint_that_learned_nothing_does_not_bind_the_options(monkeypatch
         run(REPLAY, "--label typo")
     assert run(REPLAY).summary["records"] == 50
     assert "--label" in refused(REPLAY, "--label typo")
+
+
+@pytest.mark.parametrize("cut_back", [1, 2, 3, 9, 14])
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_a_half_written_last_line_counts_as_it_ends_up(kind, cut_back):
+    rows = [
+        {"a": n % 7 - 3.25, "b": n % 5, "label": ("ham", "spam")[n % 7 > 3]} for n in range(300)
+    ]
+    table = pl.DataFrame(rows)
+    data = (table.write_csv() if kind == "csv" else table.write_ndjson()).encode()
+    cut = data.index(b"\n", len(data) // 2) + 1 - cut_back
+    outputs = "--predictions {0}.p --rejects {0}.r --checkpoint {0}"
+    for end in cut, cut, len(data):
+        Path("data").write_bytes(data[:end])
+        run("replay data", outputs.format("grown"))
+    run("replay data", outputs.format("whole"))
+    assert learned("grown") == learned("whole")
+    assert (lines_of("grown.p"), lines_of("grown.r")) == (lines_of("whole.p"), [])
+
+
+def test_a_finished_file_with_no_last_line_end_is_saved_whole():
+    Path("data").write_text("a,label\n1,yes\n-1,no\n2,yes")
+    for _ in range(2):
+        assert run("replay data --checkpoint m").summary["records"] == 3
+        assert run("inspect m").lines[0]["records"] == 3

@@ -1,80 +1,22 @@
-"""The checkpoint's format, and its file: locked, replaced atomically, and synced.
+"""A checkpoint's file: locked, replaced atomically, and synced."""
 
-A checkpoint is `MAGIC`, a format number, the SHA-256 of the rest, the length of a JSON text,
-that text, and then the bytes of the arrays that it refers to. Decoding one runs no code.
-"""
-
-import hashlib
-import json
 import os
 import shutil
-import struct
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
+from streamlearn.checkpoint.encoding import MAGIC, Unreadable, decode, encode_in_parts
+from streamlearn.checkpoint.run import Checkpoint
 from streamlearn.errors import StreamlearnError
-from streamlearn.run.paths import sync, sync_folder
-from streamlearn.stream import Json
-
-MAGIC = b"streamlearn checkpoint\n"
-FORMAT = 1
-
-_HEADER = struct.Struct(f"<{len(MAGIC)}sI32s")
-_LENGTH = struct.Struct("<Q")
-_ARRAY = "\udfffarray"  # half a surrogate pair, which no field of a record can be named with
-_DTYPES = {"i": "<i8", "f": "<f8", "u": "u1"}
+from streamlearn.paths import sync, sync_folder
 
 
-class Unreadable(StreamlearnError):
-    """Bytes that are not a checkpoint which this release can open."""
-
-
-def encode(state: Json) -> bytes:
-    arrays = bytearray()
-
-    def refer(array: Any) -> Json:
-        reference = [array.dtype.kind, array.shape, len(arrays)]
-        arrays.extend(array.astype(_DTYPES[array.dtype.kind], copy=False).tobytes())
-        return {_ARRAY: reference}
-
-    text = json.dumps(state, default=refer, separators=(",", ":")).encode()
-    body = _LENGTH.pack(len(text)) + text + arrays
-    return _HEADER.pack(MAGIC, FORMAT, hashlib.sha256(body).digest()) + body
-
-
-def decode(data: bytes, name: object) -> Json:
-    if not data.startswith(MAGIC) or len(data) < _HEADER.size:
-        raise Unreadable(f"{name} is not a streamlearn checkpoint, or its start is damaged.")
-    _, version, digest = _HEADER.unpack_from(data)
-    if version != FORMAT:
-        raise Unreadable(
-            f"{name} has format {version}, and this release reads format {FORMAT}: it is damaged, "
-            "or a newer streamlearn wrote it, in which case upgrade."
-        )
-    body = memoryview(data)[_HEADER.size :]
-    if hashlib.sha256(body).digest() != digest:
-        raise Unreadable(f"{name} is damaged: its checksum does not match.")
-    end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
-
-    def resolve(item: Json) -> Any:
-        if _ARRAY not in item:
-            return item
-        kind, shape, start = item[_ARRAY]
-        return np.frombuffer(body, _DTYPES[kind], np.prod(shape), end + start).reshape(shape)
-
-    state: Json = json.loads(bytes(body[_LENGTH.size : end]), object_hook=resolve)
-    return state
-
-
-def read(path: Path) -> Json:
+def read(path: Path) -> Checkpoint:
     try:
         with path.open("rb") as file:
-            start = file.read(len(MAGIC))  # a mistaken path may name a huge file
-            return decode(start + file.read() if start == MAGIC else start, path)
+            ours = file.peek().startswith(MAGIC)  # a mistaken path may name a huge file
+            return decode(file.read() if ours else b"", path)
     except OSError as error:
         raise StreamlearnError(
             f"Cannot read the checkpoint {path}: {error.strerror}. Check the path."
@@ -91,7 +33,7 @@ def lock_of(path: Path) -> Path:
     return Path(f"{os.path.realpath(path)}.lock")
 
 
-def write(path: Path, state: Json) -> None:
+def write(path: Path, checkpoint: Checkpoint) -> None:
     """Replace the file whole or not at all, whatever happens to the process or the machine.
 
     A new file is for its owner alone. One that exists keeps its permissions.
@@ -102,7 +44,7 @@ def write(path: Path, state: Json) -> None:
         with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
             if path.exists():
                 shutil.copymode(path, draft)
-            file.write(encode(state))
+            file.writelines(encode_in_parts(checkpoint))
             file.flush()
             sync(file.fileno())
         draft.replace(path)
@@ -158,7 +100,7 @@ class CheckpointFile:
                 "Give --checkpoint a path in a writable folder."
             ) from error
 
-    def load(self) -> Json | None:
+    def load(self) -> Checkpoint | None:
         try:
             return read(self.path) if self.path.exists() else None
         except Unreadable as error:

@@ -19,7 +19,7 @@ BUILT_IN = {
 }
 
 
-class Rival:
+class Compared:
     """A model, and whether each of its recent predictions was right."""
 
     def __init__(self, name: str, window: int) -> None:

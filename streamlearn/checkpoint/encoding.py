@@ -1,0 +1,92 @@
+"""A checkpoint as bytes.
+
+They are `MAGIC`, a format number, the SHA-256 of the rest, the length of a JSON text, that text,
+and then the bytes of the arrays that it refers to. Decoding them runs no code.
+"""
+
+import hashlib
+import json
+import math
+import struct
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamlearn.checkpoint.format_1 import migrated
+from streamlearn.checkpoint.run import Checkpoint
+from streamlearn.checkpoint.schema import Array
+from streamlearn.errors import StreamlearnError, quoted
+
+MAGIC = b"streamlearn checkpoint\n"
+FORMAT = 2
+
+_HEADER = struct.Struct(f"<{len(MAGIC)}sI32s")
+_LENGTH = struct.Struct("<Q")
+_ARRAY = "\udfffarray"  # half a surrogate pair, which no field of a record can be named with
+_DTYPES = {"i": "<i8", "f": "<f8", "u": "u1", "h": "<i2"}
+
+
+class Unreadable(StreamlearnError):
+    """Bytes that are not a checkpoint which this release can open."""
+
+
+def encode(checkpoint: Checkpoint) -> bytes:
+    return b"".join(encode_in_parts(checkpoint))
+
+
+def encode_in_parts(checkpoint: Checkpoint) -> list[bytes | memoryview]:
+    """They share the memory of the checkpoint's arrays, where they can."""
+    arrays: list[memoryview] = []
+    size = 0
+
+    def refer(array: Array) -> dict[str, Any]:
+        nonlocal size
+        kind = "h" if array.dtype == np.int16 else array.dtype.kind
+        arrays.append(np.ascontiguousarray(array, _DTYPES[kind]).reshape(-1).view(np.uint8).data)
+        size += len(arrays[-1])
+        return {_ARRAY: [kind, array.shape, size - len(arrays[-1])]}
+
+    text = json.dumps(msgspec.to_builtins(checkpoint, enc_hook=refer), separators=(",", ":"))
+    body: list[bytes | memoryview] = [_LENGTH.pack(len(text)), text.encode(), *arrays]
+    digest = hashlib.sha256()
+    for part in body:
+        digest.update(part)
+    return [_HEADER.pack(MAGIC, FORMAT, digest.digest()), *body]
+
+
+def decode(data: bytes, name: object) -> Checkpoint:
+    """Opens any released format, and raises `Unreadable` unless all its parts fit."""
+    if not data.startswith(MAGIC) or len(data) < _HEADER.size:
+        raise Unreadable(f"{name} is not a streamlearn checkpoint, or its start is damaged.")
+    _, version, digest = _HEADER.unpack_from(data)
+    if not 1 <= version <= FORMAT:
+        raise Unreadable(
+            f"{name} has format {version}, and this release reads up to format {FORMAT}: it is "
+            "damaged, or a newer streamlearn wrote it, in which case upgrade."
+        )
+    body = memoryview(data)[_HEADER.size :]
+    if hashlib.sha256(body).digest() != digest:
+        raise Unreadable(f"{name} is damaged: its checksum does not match.")
+    try:
+        fields = _fields(body)
+        if version == 1:
+            fields = migrated(fields)
+        checkpoint = msgspec.convert(fields, Checkpoint, str_keys=True)
+        checkpoint.check()
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, struct.error) as e:
+        cause = f"it lacks {e}" if isinstance(e, KeyError) else quoted(str(e), 160)
+        raise Unreadable(f"{name} is damaged, though its checksum matches: {cause}.") from None
+    return checkpoint
+
+
+def _fields(body: memoryview) -> Any:
+    end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
+
+    def resolve(item: dict[str, Any]) -> Any:
+        if _ARRAY not in item:
+            return item
+        kind, shape, start = item[_ARRAY]
+        return np.frombuffer(body[end:], _DTYPES[kind], math.prod(shape), start).reshape(shape)
+
+    return json.loads(bytes(body[_LENGTH.size : end]), object_hook=resolve)

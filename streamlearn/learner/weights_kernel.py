@@ -1,0 +1,162 @@
+"""One perceptron's weights and their averages. No other module knows how they are stored.
+
+Weights are kept at a learning rate of 1, so that the rate cannot tip a tie by rounding.
+
+Each weight has four lanes: its raw value, and one for each average. An average is the raw weight
+less a fading sum of past updates. The fading is one factor for the whole table (`lag`), so a
+lane is written only on a mistake, and only at that record's features. Every `FOLD_EVERY` records
+the factor is multiplied into the table and restarts, before it can underflow.
+"""
+
+import numpy as np
+
+from streamlearn.jit import FloatCube, Floats, FloatTable, Ints, State, Struct, inner, state, struct
+
+RAW, SHORT, LONG, OVERALL = range(4)
+LANES = 4
+NO_ROW = -1
+
+SHORT_FADE, LONG_FADE, ERROR_FADE = 1 - 1 / 30, 1 - 1 / 1000, 0.998
+FOLD_EVERY = 4096
+
+
+@state
+class WeightsState(State):
+    labels: int
+    """Two share one weight vector, which scores the second. More have one each."""
+    average: int
+    seen: int
+    updates: int
+    leader: int
+    """The lane that is served."""
+    temperature: float
+    curvature: float
+    size: int
+    """How many `inputs` the record at hand has."""
+
+
+@struct
+class Weights(Struct):
+    state: WeightsState
+    table: FloatCube
+    """By row, vector and lane. It may have spare rows and vectors."""
+    lag: Floats
+    errors: Floats
+    """Each lane's fading count of mistakes."""
+    margins: Floats
+    """Each lane's usual gap between its two best scores."""
+    inputs: Floats
+    rows: Ints
+    """The table's row for each input, or `NO_ROW`."""
+    scores: FloatTable
+    """By lane and label."""
+
+
+def vectors_for(labels: int) -> int:
+    return labels if labels > 2 else 1
+
+
+def lane_weights(table: FloatCube, lag: Floats, lane: int) -> FloatTable:
+    """The raw weights or one of their averages, by row and vector."""
+    return table[..., RAW] - (float(lag[lane]) if lane != RAW else 0.0) * table[..., lane]
+
+
+def all_lanes(table: FloatCube, lag: Floats) -> FloatCube:
+    """`lane_weights` for each lane, along a third axis."""
+    return np.stack([lane_weights(table, lag, lane) for lane in range(LANES)], axis=2)
+
+
+def as_stored(lanes: FloatCube, seen: int) -> tuple[FloatCube, Floats]:
+    """The table and the lag of which `all_lanes` gives these."""
+    lag = np.ones(LANES)
+    lag[OVERALL] = 1 / max(seen, 1)
+    table = (lanes[..., RAW, None] - lanes) / lag
+    table[..., RAW] = lanes[..., RAW]
+    return table, lag
+
+
+def shift_average(weights: Weights, row: int, lane: int, change: Floats) -> None:
+    """Add to one row of an average, and to nothing else."""
+    weights.table[row, : len(change), lane] -= change / weights.lag[lane]
+
+
+@inner
+def score(weights: Weights) -> None:
+    """Fill `scores` from the inputs."""
+    table, inputs, rows, scores = weights.table, weights.inputs, weights.rows, weights.scores
+    lag, labels, size = weights.lag, weights.state.labels, weights.state.size
+    first = int(labels == 2)
+    for lane in range(LANES):
+        scores[lane, 0] = 0.0
+    for vector in range(labels - first):
+        raw = short = long = overall = 0.0
+        for at in range(size):
+            if rows[at] != NO_ROW:
+                row, value = np.uint64(rows[at]), inputs[at]
+                raw += table[row, vector, RAW] * value
+                short += table[row, vector, SHORT] * value
+                long += table[row, vector, LONG] * value
+                overall += table[row, vector, OVERALL] * value
+        scores[RAW, vector + first] = raw
+        scores[SHORT, vector + first] = raw - lag[SHORT] * short
+        scores[LONG, vector + first] = raw - lag[LONG] * long
+        scores[OVERALL, vector + first] = raw - lag[OVERALL] * overall
+
+
+@inner
+def best(weights: Weights, lane: int) -> int:
+    """The label with the highest score. A tie goes to the first, so 0 scores as negative."""
+    scores = weights.scores
+    found = 0
+    for label in range(1, weights.state.labels):
+        if scores[lane, label] > scores[lane, found]:
+            found = label
+    return found
+
+
+@inner
+def add(weights: Weights, label: int, step: float) -> None:
+    """Add the inputs, times `step`, to a label's weights. Each input must have a row."""
+    table, inputs, rows, counts = weights.table, weights.inputs, weights.rows, weights.state
+    vector = label - int(counts.labels == 2)
+    short = long = overall = 0.0
+    if counts.average:
+        short, long, overall = 1 / weights.lag[SHORT], 1 / weights.lag[LONG], counts.seen
+    for at in range(counts.size if vector >= 0 else 0):
+        row, change = np.uint64(rows[at]), step * inputs[at]
+        table[row, np.uint64(vector), RAW] += change
+        table[row, np.uint64(vector), SHORT] += change * short
+        table[row, np.uint64(vector), LONG] += change * long
+        table[row, np.uint64(vector), OVERALL] += change * overall
+
+
+@inner
+def age(weights: Weights, label: int, used_rows: int) -> None:
+    """Let a scored record pass, and serve next from the lane with the fewest recent errors."""
+    lag, errors, counts = weights.lag, weights.errors, weights.state
+    counts.seen += 1
+    if counts.average:
+        lag[SHORT] *= SHORT_FADE
+        lag[LONG] *= LONG_FADE
+        lag[OVERALL] = 1 / counts.seen
+        if counts.seen % FOLD_EVERY == 0:
+            _fold_lag(weights, used_rows)
+        leader = 0
+        for lane in range(LANES):
+            # The floor keeps a long clean run from fading into slow subnormal numbers.
+            errors[lane] = max(errors[lane] * ERROR_FADE, 1e-9) + (best(weights, lane) != label)
+            if errors[lane] < errors[leader]:
+                leader = lane
+        counts.leader = leader
+
+
+@inner
+def _fold_lag(weights: Weights, used_rows: int) -> None:
+    table, lag = weights.table, weights.lag
+    short_lag, long_lag = lag[SHORT], lag[LONG]
+    for row in range(used_rows):
+        for vector in range(table.shape[1]):
+            short, long = table[row, vector, SHORT] * short_lag, table[row, vector, LONG] * long_lag
+            table[row, vector, SHORT] = short if abs(short) > 1e-200 else 0.0  # not subnormal
+            table[row, vector, LONG] = long if abs(long) > 1e-200 else 0.0
+    lag[SHORT] = lag[LONG] = 1.0
