@@ -38,7 +38,7 @@ class Roles:
         self._named |= dict.fromkeys(reading.text, Role.WORDS)
         self._named |= dict.fromkeys((*reading.drop, *reading.retired), Role.IGNORED)
         self._named |= dict.fromkeys(reading.reserved, Role.RESERVED)
-        self.of = lru_cache(maxsize=1 << 14)(self._of)
+        self.of = lru_cache(maxsize=1 << 17)(self._of)
         written = frozenset(name for name in self._named if self.of(name) != Role.IGNORED)
         dropped = frozenset(
             name

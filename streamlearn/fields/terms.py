@@ -25,7 +25,7 @@ _ASCII_WORDS = bytes(
 _ALONE = r"[\p{Han}\p{Hiragana}\p{So}[\p{Sc}--$]]"
 _NO_WORD = r"[^\p{L}\p{M}\p{N}\p{So}\p{Sc}\x00-\x7f]"
 
-_field_key = lru_cache(maxsize=1 << 16)(number_key)
+_field_key = lru_cache(maxsize=1 << 17)(number_key)
 
 
 class Terms:

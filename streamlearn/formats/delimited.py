@@ -22,8 +22,6 @@ class DelimitedReader:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect, self._width = dialect, len(dialect.names)
         self._schema = pl.Schema({str(column): pl.String for column in range(self._width)})
-        # It keeps polars from taking the first bytes of a row for the mark of a compressed file.
-        self._header = f"{dialect.separator.join(self._schema)}\n".encode()
         separator = re.escape(dialect.separator)
         cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
         self._strictly_quoted = f"^{cell}(?:{separator}{cell})*$"
@@ -117,8 +115,15 @@ class DelimitedReader:
         self, strict: bytes, lines: Ints, mended: dict[int, list[str]]
     ) -> tuple[pl.DataFrame, Ints]:
         """All the rows in their order, and the line of each."""
-        separator = self._dialect.separator
-        frame = pl.read_csv(self._header + strict, separator=separator, schema=self._schema)
+        # A header keeps polars from taking a first cell such as x^2 for the mark of zlib.
+        separator, headed = self._dialect.separator, strict[:1] in (b"", b"x")
+        frame = pl.read_csv(
+            f"{separator.join(self._schema)}\n".encode() + strict if headed else strict,
+            has_header=headed,
+            separator=separator,
+            quote_char='"' if _QUOTE in strict else None,
+            schema=self._schema,
+        )
         if not mended:
             return frame, lines
         others = pl.DataFrame(list(mended.values()), self._schema, orient="row")

@@ -36,16 +36,12 @@ class JsonReader:
     def cells(self, messages: Sequence[bytes | None]) -> Cells:
         request, count = self._request, len(messages)
         structs, misfits = self._typed(messages)
-        names: list[str] = []
-        tables = [np.empty((count, 0))]
-        lists: dict[str, list[Any]] = {}
-        for found, values in self._schema.columns(structs):
-            if isinstance(values, list):
-                lists[found[0]] = values
-            else:
-                names += found
-                tables.append(values)
-        columns = tables[-1] if len(tables) <= 2 else np.hstack(tables)
+        names, columns, lists = self._columns(structs)
+        if np.fmax.reduce(np.abs(columns), axis=None, initial=0) > MAX_MAGNITUDE:
+            huge = np.flatnonzero((np.abs(columns) > MAX_MAGNITUDE).any(axis=1)).tolist()
+            for row in huge:
+                structs[row] = self._schema.empty
+            misfits, (names, columns, lists) = sorted(misfits + huge), self._columns(structs)
         if not all(used := list(map(request.is_feature, names))):
             names, columns = list(filter(request.is_feature, names)), columns[:, used]
         for name in request.as_written:
@@ -73,20 +69,30 @@ class JsonReader:
         scaled = factors if misfits else None
         return Cells(names, columns, terms, rows, codes, scaled, *labels, ids, times, faults)
 
+    def _columns(self, structs: list[Any]) -> tuple[list[str], Floats, dict[str, list[Any]]]:
+        """The fields of numbers, their table, and the values of each other field."""
+        names, tables, lists = list[str](), [np.empty((len(structs), 0))], {}
+        for found, values in self._schema.columns(structs):
+            if isinstance(values, list):
+                lists[found[0]] = values
+            else:
+                names += found
+                tables.append(values)
+        return names, tables[-1] if len(tables) <= 2 else np.hstack(tables), lists
+
     def _typed(self, messages: Sequence[bytes | None]) -> tuple[list[Any], list[int]]:
         """A struct for each message, and the rows that did not fit and so have an empty one."""
         if self._waited > self._patience:
             self._learn([*self._misfits, *messages[:: len(messages) // _SAMPLE + 1]])
-        structs, misfits, decode = [], [], self._decode
-        for message in messages:
+        structs, misfits = list[Any](), []
+        # A long message may be past a limit, which `load` checks.
+        rest = iter([m if m and len(m) <= MAX_VALUES else b"" for m in messages])
+        while len(structs) < len(messages):
             try:
-                if message and len(message) <= MAX_VALUES:  # or a limit may apply
-                    structs.append(decode(message))
-                    continue
+                structs.extend(map(self._decode, rest))
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                pass
-            misfits.append(len(structs))
-            structs.append(self._schema.empty)
+                misfits.append(len(structs))
+                structs.append(self._schema.empty)
         self._waited += len(misfits)
         self._misfits += [messages[row] for row in misfits[: _SAMPLE - len(self._misfits)]]
         self._misfits = [m for m in self._misfits if m and len(m) <= MAX_VALUES]

@@ -4,11 +4,12 @@ Only speed depends on it: a record that has another key, or another type of valu
 """
 
 import math
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
-from operator import attrgetter, itemgetter
-from typing import Annotated, Any
+from itertools import starmap
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,10 +17,9 @@ from msgspec.structs import astuple
 
 from streamlearn.formats.cells import Request
 from streamlearn.jit import Floats
-from streamlearn.records.values import MAX_MAGNITUDE, MAX_PARENT_CHARACTERS, Numeral
+from streamlearn.records.values import MAX_PARENT_CHARACTERS, Numeral
 
-_BOUNDED = Annotated[float, msgspec.Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
-_NUMBER: Any = _BOUNDED | bool | None
+_NUMBER: Any = float | bool | None
 _LEAF: Any = _NUMBER | str | tuple[str | None, ...]
 _MOST_DEPTH = 16
 
@@ -73,7 +73,7 @@ class Schema:
         self._count = next((at for at, kind in enumerate(kinds) if kind is not _NUMBER), len(keys))
         self._slots = [(f"{self.prefix}{key}", self.members[key]) for key in keys]
         types = [kind.build() | None if isinstance(kind, Schema) else kind for kind in kinds]
-        struct = msgspec.defstruct(
+        record = msgspec.defstruct(
             "Record",
             [
                 (f"_{at}", kind, math.nan if kind is _NUMBER else None)
@@ -84,21 +84,29 @@ class Schema:
             array_like=self.is_list,
             gc=False,
         )
-        self.empty = struct()
-        return struct
+        self.empty = record()
+        return record
 
     def columns(self, structs: list[Any]) -> Iterator[tuple[list[str], Floats | list[Any]]]:
         """The values of decoded records: tables of numbers, and lists of one other field each."""
         if count := self._count:
-            numbers = chain.from_iterable(map(itemgetter(slice(count)), map(astuple, structs)))
-            table = np.fromiter(numbers, np.float64, count * len(structs))
-            yield [name for name, _ in self._slots[:count]], table.reshape(-1, count)
+            yield [name for name, _ in self._slots[:count]], self._numbers(structs)
         for at, (name, kind) in enumerate(self._slots[count:], count):
             values = list(map(attrgetter(f"_{at}"), structs))
             if isinstance(kind, Schema):
                 yield from kind.columns([value or kind.empty for value in values])
             else:
                 yield [name], values
+
+    def _numbers(self, structs: list[Any]) -> Floats:
+        # "?" takes any value, so the other members need not be sliced off first.
+        row = struct.Struct(f"{self._count}d{len(self._slots) - self._count}?0d")
+        try:
+            packed = bytearray().join(starmap(row.pack, map(astuple, structs)))
+        except struct.error:  # a null, which numpy takes for NaN
+            rows = [values[: self._count] for values in map(astuple, structs)]
+            return np.array(rows, np.float64)
+        return np.frombuffer(packed).reshape(-1, row.size // 8)[:, : self._count]
 
     def decoder(self) -> "msgspec.json.Decoder[Any]":
         return msgspec.json.Decoder(self.build(), float_hook=Numeral)

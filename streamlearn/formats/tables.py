@@ -42,10 +42,12 @@ def table_cells(table: Table, names: Sequence[str], request: Request, rows: slic
             return frame.to_series(names.index(name))
         return pl.repeat(None, len(frame), dtype=pl.String, eager=True)
 
+    chosen = list(places.values())
+    span = slice(min(chosen, default=0), max(chosen, default=-1) + 1)  # which needs no copy
     label_codes, _, labels = _coded([column(request.label)], {})
     return Cells(
         [names[column] for column in places],
-        values[:, list(places.values())],
+        values[:, span if span.stop - span.start == len(chosen) else chosen],
         [(names[textual[owner]], text) for owner, text in zip(owners, texts, strict=True)],
         np.repeat(np.arange(len(frame)), len(textual)),
         codes,

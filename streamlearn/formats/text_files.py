@@ -22,7 +22,7 @@ MAX_BLANK_LINES = 2_000_000  # a spreadsheet's empty rows come to a million
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 400
 _CHUNK_BYTES = 2 << 20
-_JSON_CHUNK_BYTES = 1 << 19  # its values become Python objects, which should fit the CPU's cache
+_JSON_CHUNK_BYTES = 1 << 20  # its values become Python objects, which should fit the CPU's cache
 _MOST_CELLS = 500_000
 _FEW_LINES = 1000
 _GLIMPSE = 1 << 14
@@ -121,7 +121,8 @@ class TextFile:
         if most <= _FEW_LINES:
             return b"".join(islice(io.BytesIO(held), most))
         size = most * _GLIMPSE // (held.count(b"\n", 0, _GLIMPSE) + 1)  # counting all is slow
-        return held[: held.find(b"\n", min(size, most_bytes or size)) + 1 or None]
+        size = min(size, most_bytes or size)
+        return held if 2 * len(held) < 3 * size else held[: held.index(b"\n", size) + 1]
 
     def _json_lines(self) -> Iterator[JsonLines]:
         while (text := self._next_lines(self._most_rows, _JSON_CHUNK_BYTES)) or self._input.held:

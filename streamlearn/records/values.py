@@ -28,6 +28,7 @@ JSON_NUMBER = (
 
 _JSON_NUMBER = re.compile(JSON_NUMBER)
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
+_NUMBER_STARTS = f"0123456789+-.{MINUS_SIGN}iItTfF"  # and those of infinity, true and false
 _HEXADECIMAL = re.compile(r"\d\d+e\d+|\de\d{4,}")
 _SPARK_VECTOR = frozenset({"type", "size", "indices", "values"})
 _MOST_ZEROS = 256
@@ -61,6 +62,8 @@ def read_text(text: str, missing: Collection[str] = MISSING) -> float | str | No
     """The number that a text spells, or else what `read_name` gives."""
     if (name := read_name(text, missing)) is None:
         return None
+    if name[:1] not in _NUMBER_STARTS:
+        return name
     lowered = name.lower().replace(MINUS_SIGN, "-")
     if not _NUMBER.fullmatch(lowered):
         return BOOLEANS.get(lowered, name)
