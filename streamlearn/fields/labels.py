@@ -73,15 +73,15 @@ class Labels:
             self.state.values.append(value)
 
     def encode(
-        self, codes: Ints, spellings: Sequence[Written], faults: dict[int, str], notices: list[str]
-    ) -> Ints:
-        """Each row's index into `values`. Rows with faults, which this adds to, change nothing."""
-        state, rows = self.state, np.arange(len(codes))
-        if faults:
-            rows = np.delete(rows, list(faults))
-        good = codes[rows]
-        counts, firsts = np.bincount(good, minlength=len(spellings)), np.zeros(len(spellings), int)
-        firsts[good[::-1]] = np.arange(len(good))[::-1]
+        self, codes: Ints, spellings: Sequence[Written], notices: list[str]
+    ) -> tuple[Ints, dict[int, str]]:
+        """Take in the labels of records, given as indexes into `spellings`.
+
+        Returns each spelling's index into `values`, and why those that are refused are.
+        """
+        state = self.state
+        counts, firsts = np.bincount(codes, minlength=len(spellings)), np.zeros(len(spellings), int)
+        firsts[codes[::-1]] = np.arange(len(codes))[::-1]
         used = sorted(np.flatnonzero(counts).tolist(), key=firsts.__getitem__)
         values, refused = {}, {}
         for code in used:
@@ -94,20 +94,17 @@ class Labels:
                 refused[code] = str(fault)
         indexes, labelled = np.full(len(spellings), NO_LABEL), np.zeros(len(spellings), bool)
         labelled[list(values)] = True
-        so_far = state.labelled + np.cumsum(labelled[good])
+        so_far = state.labelled + np.cumsum(labelled[codes])
         for code, value in values.items():
             try:
                 indexes[code] = self._index(value, int(so_far[firsts[code]]), notices)
             except BadRecord as fault:
                 refused[code] = str(fault)
-        if refused:
-            for row in rows[np.isin(good, list(refused))].tolist():
-                faults[row] = refused[int(codes[row])]
         before = state.labelled
         state.labelled += int(counts[indexes != NO_LABEL].sum())
         if before < _LATE <= state.labelled:
             notices += self._no_positives()
-        return indexes[codes]
+        return indexes, refused
 
     def end_pass(self) -> None:
         if self.state.counted is None:

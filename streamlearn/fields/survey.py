@@ -84,7 +84,7 @@ class Survey:
             notices += self._once("codes", name, f"holds {quoted(value)}, {advice}")
         return notices
 
-    def watch(self, contents: Contents, reading: Reading) -> list[str]:
+    def watch(self, contents: Contents, reading: Reading, codes: list[str]) -> list[str]:
         """Take in some good records. Returns notices."""
         notices, early = [], 0 if self.reported else SURVEYED_RECORDS - self.records
         for row in range(min(len(contents), early)):
@@ -98,7 +98,7 @@ class Survey:
                 notices += self._mixes(name, "text with numbers")
         for name in sorted(texts.keys() & self.profiles.keys()):
             profile, terms = self.profiles[name], contents.terms
-            if profile.kind == "numbers" and profile.keys == []:
+            if profile.kind == "numbers" and profile.keys == [] and name not in codes:
                 example = quoted(terms.values[texts[name][0]])
                 notices += self._mixes(name, f"numbers with text, such as {example}")
             profile.add(terms, texts[name])

@@ -124,16 +124,17 @@ def _separator(samples: dict[str, list[_Row]], label: str, trained: Dialect | No
 
 def _sample(lines: list[str], separator: str) -> list[_Row]:
     rows: list[_Row] = []
-    at = size = 0
-    while (
-        at < len(lines) and len(rows) < _SAMPLE_ROWS and (size < _SAMPLE_CHARACTERS or not rows[1:])
-    ):
-        row = split_row(lines, at, separator, bool, final=True)
-        assert row
-        if not (rows and len(lines[at]) > MAX_RECORD_BYTES) and "".join(row.cells).strip():
-            rows.append(_Row([cell.strip() for cell in row.cells], at, at + row.lines))
-            size += len(lines[at])
-        at += row.lines
+    done = size = 0
+    for at, line in enumerate(lines):
+        if len(rows) == _SAMPLE_ROWS or (size > _SAMPLE_CHARACTERS and len(rows) > 1):
+            break
+        if rows and len(line) > MAX_RECORD_BYTES:
+            continue
+        size += len(line) + 8  # so that blank lines end the sample too
+        if at >= done and line and (row := split_row(lines, at, separator, bool, final=True)):
+            done = at + row.lines
+            if any(cells := [cell.strip() for cell in row.cells]):
+                rows.append(_Row(cells, at, done))
     return rows
 
 

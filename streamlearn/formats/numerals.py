@@ -25,6 +25,7 @@ WITH_POINT = _FORM.format(minus=MINUS_SIGN, gaps=_GAPS, group=COMMA, mark=POINT)
 WITH_COMMA = _FORM.format(minus=MINUS_SIGN, gaps=_GAPS, group=POINT, mark=COMMA)
 _WITH_POINT, _WITH_COMMA = re.compile(WITH_POINT), re.compile(WITH_COMMA)
 _DIGITS_AND_MARKS = re.compile(r"\d+([.,]\d+){2,}")
+_PAIR = re.compile(r"([1-9][0-9]?),([1-9][0-9]?)")
 _ADDRESS = re.compile(r"((1?\d?\d|2[0-4]\d|25[0-5])(\.|$)){4}")
 _FEWEST_TO_TELL = 5
 
@@ -37,6 +38,8 @@ def decimal_mark(cells: Sequence[str], separator: str, trained: str = UNSHOWN) -
     numbers = points | commas
     lookalikes = sum(bool(_DIGITS_AND_MARKS.fullmatch(c)) for c in filled if c not in numbers)
     if filled and (not numbers or 10 * lookalikes > len(filled)):
+        return NO_NUMBERS
+    if separator == "," and _are_choices([cell for cell in filled if "," in cell]):
         return NO_NUMBERS
     if bool(points - commas) != bool(commas - points):
         return POINT if points - commas else COMMA
@@ -52,6 +55,13 @@ def decimal_mark(cells: Sequence[str], separator: str, trained: str = UNSHOWN) -
             grouped = len(numbers - marked) >= _FEWEST_TO_TELL
             return other if grouped and (mark == COMMA or separator == ";") else mark
     return UNSHOWN
+
+
+def _are_choices(cells: list[str]) -> bool:
+    """Whether cells such as "1,3" list the answers that were ticked: rising, and much repeated."""
+    pairs = [_PAIR.fullmatch(cell) for cell in set(cells)]
+    rising = all(pair and int(pair[1]) < int(pair[2]) for pair in pairs)
+    return rising and len(cells) > _FEWEST_TO_TELL * len(pairs) > 0
 
 
 def read_numbers(

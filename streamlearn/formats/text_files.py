@@ -165,4 +165,5 @@ class TextFile:
             else:
                 lines.extend(_CHUNK_BYTES)
         if lines.held:
+            self._in_quotes |= lines.held.count(b'"') % 2 == 1
             yield read(lines.held, final=True)[0]

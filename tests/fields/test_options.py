@@ -2,13 +2,7 @@
 
 import pytest
 
-from streamlearn.formats.files import FileSource
-from streamlearn.formats.publishing import as_json
-from tests.formats.support import decode, drain, messages, read
-
-
-def published(path):
-    return [message for chunk in drain(FileSource(str(path))) for message in as_json(chunk)[0]]
+from tests.formats.support import decode, messages, published, read
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from streamlearn.fields.decoder import Decoder, trained_dialect
 from streamlearn.formats.files import FileSource
+from streamlearn.formats.publishing import as_json
 from streamlearn.records.options import Reading
 from streamlearn.stream import Messages
 
@@ -53,6 +54,10 @@ def drain(source):
             yield from chunks
     finally:
         source.close()
+
+
+def published(path):
+    return [message for chunk in drain(FileSource(str(path))) for message in as_json(chunk)[0]]
 
 
 def decode(chunks, state=None, training=True, **options):

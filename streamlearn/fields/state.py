@@ -1,0 +1,41 @@
+"""All that the decoder has learned about the fields, and its way to and from a checkpoint."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from streamlearn.checkpoint.fields import SavedDecoder
+from streamlearn.checkpoint.format_1_fields import decoder_state
+from streamlearn.fields.labels import LabelState
+from streamlearn.fields.repeats import Tally
+from streamlearn.fields.roles import INDEX_NAMES
+from streamlearn.fields.spellings import Spellings
+from streamlearn.fields.survey import Survey
+from streamlearn.formats.dialect import Dialect
+from streamlearn.records.options import Reading
+from streamlearn.stream import Json
+
+
+@dataclass
+class State:
+    reading: Reading = field(default_factory=Reading)
+    """The options, as the input spelled their fields."""
+    columns: list[str] = field(default_factory=list)
+    """The header, if the input was a table."""
+    dialect: Dialect | None = None
+    codes: list[str] = field(default_factory=list)
+    """The fields that the input itself has shown to be names."""
+    indexes: list[str] = field(default_factory=lambda: list(INDEX_NAMES))
+    """The names under which a field only numbers the rows."""
+    labels: LabelState = field(default_factory=LabelState)
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    survey: Survey = field(default_factory=Survey)
+    changes: int = 0
+    """How often a field was left out or used again."""
+    spellings: Spellings = field(default_factory=Spellings)
+
+
+def restored(state: Json) -> State:
+    if "codes" not in state:  # format 1
+        state = msgspec.to_builtins(decoder_state(state))
+    return msgspec.convert(msgspec.to_builtins(msgspec.convert(state, SavedDecoder)), State)

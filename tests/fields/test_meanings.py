@@ -1,0 +1,179 @@
+"""Codes, gaps and labels: what the input leaves open, and the options that settle it."""
+
+import json
+from decimal import Decimal
+from fractions import Fraction
+
+import msgspec
+import numpy as np
+import pytest
+
+from streamlearn.errors import BadRecord, StreamlearnError, WrongCall, quoted
+from streamlearn.fields.decoder import Decoder
+from streamlearn.records.options import Reading
+from streamlearn.records.values import flatten
+from tests.formats.support import decode, messages, published, read
+
+
+def table(**columns):
+    columns.setdefault("label", ["x"] * len(next(iter(columns.values()))))
+    return "".join(
+        ",".join(map(str, row)) + "\n" for row in [columns, *zip(*columns.values(), strict=True)]
+    )
+
+
+@pytest.fixture
+def every_way(file):
+    """Reads a table, and checks that its messages give the same in chunks of any size."""
+
+    def every_way(text, **options):
+        result = read(path := file(text), **options)
+        for size in 1, 1000:
+            other = decode(messages(published(path), size), **options)
+            assert other == result and other.decoder.notes() == result.decoder.notes()
+        return result
+
+    return every_way
+
+
+def test_a_leading_zero_makes_a_field_codes(every_way, file):
+    text = table(zip=["18611", "01276", "18611"], n=[1.5, "07", 2])
+    result = every_way(text)
+    assert result.features[1:] == [{"zip=01276": 1, "n": 7}, {"zip=18611": 1, "n": 2}]
+    assert result.told("'01276'") == 1
+    state = result.decoder.state()
+    assert read(file("zip,n\n18611,3\n"), state=state, training=False).features == [
+        {"zip=18611": 1, "n": 3}
+    ]
+    assert every_way(text, keep=("zip",)).features[1] == {"zip": 1276, "n": 7}
+
+
+def test_a_late_or_rejected_leading_zero_changes_no_field(every_way):
+    assert every_way(table(n=[5] * 100 + ["05", 6])).features[-2:] == [{"n": 5}, {"n": 6}]
+    assert every_way(table(n=["05", 6], m=["inf", 1])).features == [{"n": 6, "m": 1}]
+
+
+def test_category_reads_values_as_written(every_way):
+    result = every_way(table(c=["1.10", "1.1", "7", "true", "NA", "1e400"]), category=("C",))
+    names = [["c=1.10"], ["c=1.1"], ["c=7"], ["c=true"], [], ["c=1e400"]]
+    assert list(map(list, result.features)) == names
+    assert flatten(result.batches[-1].record_as_learned(2)) == {"c": ("7",)}
+    assert decode(messages([{"c": [3, 1]}]), category=("c",)).features == [{"c=1": 1, "c=3": 1}]
+
+
+def test_category_on_the_label_admits_scattered_codes(file):
+    codes = [10_000 + 977 * n for n in range(150)] + ["007", 7]
+    path = file(table(a=[1] * len(codes), label=codes))
+    with pytest.raises(StreamlearnError, match="--category"):
+        read(path)
+    assert read(path, category=("label",)).labels == codes
+
+
+def test_hexadecimal_ids_reject_nothing(every_way):
+    ids = ["76E876", "3e123456", *(f"a{n:x}" for n in range(150)), "1e400", "Infinity"]
+    result = every_way(table(trace=ids, n=[1] * len(ids)))
+    assert not result.rejects and result.features[0] == {"trace=76E876": 1, "n": 1}
+    assert len(every_way(table(trace=ids, n=[1] * len(ids)), keep=("trace",)).rejects) == 2
+
+
+def test_a_field_that_repeats_very_late_comes_back(file):
+    users = [f"u{n % 130_000}" for n in range(257_000)]
+    decoder = Decoder(Reading())
+    chunks = messages([b'{"u":"%b"}' % user.encode() for user in users], 50_000)
+    batches = [batch for chunk in chunks for batch in decoder.decode(chunk)]
+    assert sum(len(batch) for batch in batches if batch.withheld == ("u",)) == 256_000 - 100
+    assert batches[-1].record(0) == {"u": users[255_999]} and not decoder.left_out()
+
+
+def test_missing_replaces_the_usual_marks(every_way):
+    text = table(a=["\\N", "NA", "-999", "-999.0", "None", "1"])
+    assert every_way(text).features[:3] == [{}, {}, {"a": -999}]
+    result = every_way(text, missing=("-999", "none", "2"))
+    assert result.features == [{"a=\\N": 1}, {"a=NA": 1}, {}, {}, {}, {"a": 1}]
+
+
+def test_a_label_that_may_be_a_gap_is_counted_and_named(every_way):
+    text = table(a=[1] * 6, label=["NA", "EU", "APAC"] * 2)
+    result = every_way(text)
+    [note] = result.decoder.notes()
+    assert "2 of 6" in note and "'NA'" in note and "--missing" in note and note in result.notices
+    result.decoder.end_pass()
+    assert every_way(text, state=result.decoder.state()).decoder.notes() == [note]
+    settled = every_way(text, missing=("",))
+    assert settled.labels == ["NA", "EU", "APAC"] * 2 and not settled.decoder.notes()
+
+
+def test_an_omitted_label_is_counted_or_given_its_default():
+    records = [{"a": 1, "label": True}, {"a": 2}, {"a": 3, "label": None}]
+    [note] = decode(messages(records)).decoder.notes()
+    assert "2 of 3" in note and "--default-label" in note
+    result = decode(messages(records), default_label="false")
+    assert result.labels == [True, False, False] and not result.decoder.notes()
+    assert decode(messages(records), default_label="ok", positive="yes").labels == result.labels
+    with pytest.raises(WrongCall, match="--default-label"):
+        Decoder(Reading(default_label="NA"))
+
+
+def test_yes_and_true_are_one_label_and_other_spellings_are_named(every_way):
+    text = table(a=[1] * 206, label=["yes", "no"] * 100 + ["true", "FALSE", 1, 0, "Y", "Y"])
+    result = every_way(text, positive="yes")
+    assert result.labels[200:] == [True, False, True, False, False, False]
+    assert result.told("A new label") == result.told("'Y'") == 1
+    assert every_way(text).labels[200:] == ["yes", "no", "yes", "no", "Y", "Y"]
+
+
+def predict(file, trained, given):
+    state = read(file(table(v=trained * 20))).decoder.state()
+    return decode(messages([{"v": value} for value in given], 7), state, training=False)
+
+
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [
+        (["t", "f"], [True]),
+        (["true", "false"], ["Y"]),
+        (["Male", "Female"], ["male"]),
+        (["M", "F"], ["male", "female"] * 5),
+        (["low", "high"], [1, 2] * 5),
+        ([1.5, 2], ["$1.50"] * 10),
+    ],
+)
+def test_predicting_refuses_a_field_that_has_changed(file, trained, given):
+    with pytest.raises(StreamlearnError, match="Field 'v'"):
+        predict(file, trained, given)
+
+
+@pytest.mark.parametrize(
+    ("trained", "given", "notices"),
+    [
+        (["Oslo", "Lima"], ["Rome", "Bern"] * 10 + ["Oslo"], 0),
+        (["May", "June"], ["July"] * 20, 1),
+        (["2024-05", "2024-06"], ["2024-07", "2024-08"] * 10, 1),
+        ([1.5, 2], ["unknown"], 1),
+    ],
+)
+def test_predicting_allows_values_that_are_merely_new(file, trained, given, notices):
+    assert predict(file, trained, given).told("Field 'v'") == notices
+
+
+def test_masked_values_are_missing():
+    record = {"v": np.ma.masked_equal([-9.0, 2.0], -9), "m": np.ma.masked}
+    assert flatten(record) == {"v.1": 2}
+
+
+@pytest.mark.parametrize(
+    "value", [10**5000, [10**5000], Decimal("sNaN"), Decimal("1e999"), Fraction(10**5000)], ids=type
+)
+def test_numbers_that_python_cannot_print_or_compare_are_bad_records(value):
+    with pytest.raises(BadRecord, match="field 'a"):
+        flatten({"a": value})
+    assert len(quoted(value)) <= 60
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"labelled"', '"labeled"'), ('"changes": 0', '"changes": -1')]
+)
+def test_a_damaged_state_is_refused(old, new):
+    state = json.dumps(decode(messages([{"a": 1, "label": 0}])).decoder.state())
+    with pytest.raises(msgspec.ValidationError):
+        Decoder(Reading(), json.loads(state.replace(old, new)))
