@@ -86,7 +86,8 @@ class Contents:
             return numeric, {}
         terms, used = self.terms, np.zeros(len(self.terms.kinds), bool)
         used[self.codes] = True
-        numeric.update(terms.names[at] for at in terms.fields[used & (terms.kinds == NUMBER)])
+        fields = terms.fields[used & (terms.kinds == NUMBER)].tolist()
+        numeric.update(map(terms.names.__getitem__, fields))
         texts = np.flatnonzero(used & (terms.kinds != NUMBER))
         return numeric, {terms.names[at]: texts[own] for at, own in groups(terms.fields[texts])}
 

@@ -41,6 +41,8 @@ class Numeral(str):
 
 
 _SCALARS = frozenset({float, int, bool, str, Numeral})
+_NUMBER_TYPES = (float, int, Real, np.bool_, Decimal)
+_NESTED_TYPES = (dict, list, Mapping, tuple, set, frozenset, np.ndarray)
 
 
 def folded(text: str) -> str:
@@ -89,7 +91,7 @@ def read_value(field: Hashable, value: Any, missing: Collection[str] = MISSING) 
     if isinstance(meant, tuple):
         tags = {str(item).strip() for item in meant if item is not None} - {""}
         return tuple(sorted(tags)) or None
-    if isinstance(meant, float | int | Real | np.bool_ | Decimal):
+    if isinstance(meant, _NUMBER_TYPES):
         try:
             number = float(meant)
         except (OverflowError, ValueError):  # a huge integer, or a signalling NaN
@@ -139,7 +141,7 @@ def _add(
     if type(value) not in _SCALARS and field not in whole:
         if isinstance(value, np.ndarray) and (hasattr(value, "mask") or not value.ndim):
             value = value.tolist()  # with None for what is masked
-        if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
+        if isinstance(value, _NESTED_TYPES):
             _check_parent(field, depth)
             if (members := _members(value)) is not None:
                 for name, member in members:
