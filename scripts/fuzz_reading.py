@@ -87,7 +87,8 @@ def check(data: bytes) -> None:
     resolved = decoder.state().reading
     as_spelled = Reading(**{name: getattr(resolved, name) for name in vars(Reading())})
     published = decoded(Decoder(as_spelled), [Messages(0, range(len(messages)), messages)])
-    if reading == READINGS[0]:  # `publish` writes 1,5 as 1.5, even where an option makes it a name
+    # `publish` writes 1,5 as 1.5, even where that is a name.
+    if reading == READINGS[0] and not decoder.state().codes:
         assert published[0] == expected[0]
 
 

@@ -4,8 +4,6 @@ import gc
 import os
 import sys
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-
 
 def tune_process() -> None:
     # Records are short-lived and form no cycles: at its defaults the collector would take a
@@ -13,7 +11,6 @@ def tune_process() -> None:
     gc.set_threshold(200_000, 50, 100)
     # Our matrices are small, and idle BLAS threads spin on the cores that reading needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    _keep_freed_memory()
 
 
 def favour_reading_threads() -> None:
@@ -22,13 +19,3 @@ def favour_reading_threads() -> None:
     A Kafka client's threads need it for long, and would only be slowed by this.
     """
     sys.setswitchinterval(0.0001)
-
-
-def _keep_freed_memory() -> None:
-    """glibc would hand each chunk's buffers back to the system, and fault them in again."""
-    import ctypes
-
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 16 << 20)
-        mallopt(_M_ARENA_MAX, 1)  # or each thread would keep a heap of its own

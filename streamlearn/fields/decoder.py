@@ -7,9 +7,9 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import msgspec
 import numpy as np
 
+from streamlearn.checkpoint.fields import SavedDecoder
 from streamlearn.errors import listed, quoted
 from streamlearn.fields.codes import leading_zeros
 from streamlearn.fields.contents import Contents
@@ -18,7 +18,7 @@ from streamlearn.fields.labels import Labels
 from streamlearn.fields.matching import Matching
 from streamlearn.fields.repeats import Change
 from streamlearn.fields.roles import Role
-from streamlearn.fields.state import restored
+from streamlearn.fields.state import State
 from streamlearn.fields.survey import SURVEYED_RECORDS
 from streamlearn.fields.terms import Terms
 from streamlearn.fields.times import read_times
@@ -29,16 +29,15 @@ from streamlearn.formats.origins import rejects_of
 from streamlearn.jit import Ints
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION, Batch, Label, describe
 from streamlearn.records.options import Reading
-from streamlearn.stream import Json
 
 __all__ = ["Chunk", "Decoder", "trained_dialect"]
 
 _MOST_CHANGE_NOTICES = 20
 
 
-def trained_dialect(state: Json) -> Dialect:
+def trained_dialect(state: SavedDecoder) -> Dialect:
     """How the input of a saved decoder was laid out, or would be as CSV."""
-    saved = restored(state)
+    saved = State.restore(state)
     dialect = saved.dialect or Dialect(",", [], True, False, [])
     return replace(dialect, names=saved.columns or list(saved.survey.profiles))
 
@@ -49,8 +48,10 @@ class Decoder:
     With `training=False`, fields are read as the saved state says, and labels are ignored.
     """
 
-    def __init__(self, reading: Reading, state: Json | None = None, *, training: bool = True):
-        self._fields = Matching(reading, restored(state) if state else None, training)
+    def __init__(
+        self, reading: Reading, state: SavedDecoder | None = None, *, training: bool = True
+    ):
+        self._fields = Matching(reading, State.restore(state) if state else None, training)
         self._state, self._training = self._fields.state, training
         self._good = self._rejected = 0
         self._first_reject = ""
@@ -79,9 +80,8 @@ class Decoder:
                 start = row + 1
         yield from self._batches(chunk, range(start, count + 1))
 
-    def state(self) -> Json:
-        state: Json = msgspec.json.decode(msgspec.json.encode(self._state))
-        return state
+    def state(self) -> SavedDecoder:
+        return self._state.saved()
 
     def left_out(self) -> set[str]:
         """The fields that are left out now, for good or not, because their values do not repeat."""
@@ -215,9 +215,7 @@ class Decoder:
 
     def _batch(self, contents: Contents, labels: Ints, changes: list[Change]) -> Batch:
         records = contents.record, partial(contents.record, as_learned=True)
-        batch = Batch(
-            contents.features(), labels, self.labels.values, NO_PARTITION, NO_INTS, *records
-        )
+        batch = Batch(contents.features(), labels, self.labels.values, NO_INTS, NO_INTS, *records)
         batch.left_out = [change.name for change in changes if change.out]
         batch.notices, self._notices = self._announce(changes) + self._notices, []
         return batch
@@ -227,8 +225,9 @@ class Decoder:
     ) -> None:
         """Say where in the input these rows stand, and the rejects among them."""
         batch.offsets = np.asarray(chunk.offsets, np.int64)[rows]
+        batch.partitions = np.full(len(rows), NO_PARTITION)
         if not isinstance(chunk, Table):
-            batch.partition, batch.message_keys = chunk.partition, _chosen(chunk.keys, rows)
+            batch.partitions, batch.message_keys = chunk.partitions[rows], _chosen(chunk.keys, rows)
         batch.rejects = rejects = rejects_of(chunk, faults, rows, among)
         if rejects and not self._rejected:
             self._first_reject = f"{describe(rejects[0].position)}: {rejects[0].cause}"

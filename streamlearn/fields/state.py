@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import msgspec
 
 from streamlearn.checkpoint.fields import SavedDecoder
-from streamlearn.checkpoint.format_1_fields import decoder_state
 from streamlearn.fields.labels import LabelState
 from streamlearn.fields.repeats import Tally
 from streamlearn.fields.roles import INDEX_NAMES
@@ -13,7 +12,6 @@ from streamlearn.fields.spellings import Spellings
 from streamlearn.fields.survey import Survey
 from streamlearn.formats.dialect import Dialect
 from streamlearn.records.options import Reading
-from streamlearn.stream import Json
 
 
 @dataclass
@@ -34,8 +32,9 @@ class State:
     """How often a field was left out or used again."""
     spellings: Spellings = field(default_factory=Spellings)
 
+    @classmethod
+    def restore(cls, saved: SavedDecoder) -> "State":
+        return msgspec.convert(msgspec.to_builtins(saved), cls)
 
-def restored(state: Json) -> State:
-    if "codes" not in state:  # format 1
-        state = msgspec.to_builtins(decoder_state(state))
-    return msgspec.convert(msgspec.to_builtins(msgspec.convert(state, SavedDecoder)), State)
+    def saved(self) -> SavedDecoder:
+        return msgspec.convert(msgspec.to_builtins(self), SavedDecoder)

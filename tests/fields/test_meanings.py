@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from streamlearn.checkpoint.fields import SavedDecoder
 from streamlearn.errors import BadRecord, StreamlearnError, WrongCall, quoted
 from streamlearn.fields.decoder import Decoder
 from streamlearn.records.options import Reading
@@ -174,6 +175,8 @@ def test_numbers_that_python_cannot_print_or_compare_are_bad_records(value):
     ("old", "new"), [('"labelled"', '"labeled"'), ('"changes": 0', '"changes": -1')]
 )
 def test_a_damaged_state_is_refused(old, new):
-    state = json.dumps(decode(messages([{"a": 1, "label": 0}])).decoder.state())
+    state = decode(messages([{"a": 1, "label": 0}])).decoder.state()
+    text = json.dumps(msgspec.to_builtins(state))
+    assert msgspec.json.decode(text, type=SavedDecoder) == state
     with pytest.raises(msgspec.ValidationError):
-        Decoder(Reading(), json.loads(state.replace(old, new)))
+        msgspec.json.decode(text.replace(old, new), type=SavedDecoder)
