@@ -18,7 +18,7 @@ def leading_zeros(chunk: Chunk, names: Any, rows: int) -> dict[int, dict[str, st
     for row in range(min(rows, len(chunk.offsets))):
         with suppress(BadRecord):
             if isinstance(chunk, Table):
-                values: Any = zip(names, chunk.frame.row(row), strict=True)
+                values: Any = zip(names, chunk.written().row(row), strict=True)
             else:
                 values = leaves(load(chunk.values[row])).items()
             if zeros := {n: v for n, v in values if type(v) is str and _LEADING_ZERO.fullmatch(v)}:

@@ -224,7 +224,10 @@ class Decoder:
         self, batch: Batch, chunk: Chunk, rows: Ints, faults: dict[int, str], among: range
     ) -> None:
         """Say where in the input these rows stand, and the rejects among them."""
-        batch.offsets = np.asarray(chunk.offsets, np.int64)[rows]
+        offsets = chunk.offsets
+        if isinstance(offsets, range):  # which numpy would walk through
+            offsets = np.arange(offsets.start, offsets.stop, offsets.step)
+        batch.offsets = np.asarray(offsets, np.int64)[rows]
         batch.partitions = np.full(len(rows), NO_PARTITION)
         if not isinstance(chunk, Table):
             batch.partitions, batch.message_keys = chunk.partitions[rows], _chosen(chunk.keys, rows)

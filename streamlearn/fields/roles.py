@@ -9,7 +9,7 @@ from streamlearn.formats.dialect import INDEX
 from streamlearn.records.options import Reading
 from streamlearn.records.values import gap_marks, read_text
 
-INDEX_NAMES = ("", INDEX, "__index_level_0__")
+INDEX_NAMES = ("", INDEX, f"{INDEX}.1", "...1", "__index_level_0__")
 """What pandas and R call a frame's row numbers when they write it."""
 
 

@@ -20,7 +20,7 @@ _MOST_NAME_CHARACTERS = 200
 _ABSENT_RECORDS = 500
 _FEWEST_COUNTED = 20
 _MOST_NOTICES = 10
-_JSON = re.compile(r'\{\s*".*\}|\[.*,.*\]', re.DOTALL)
+_JSON = re.compile(r'\{\s*".*\}|\[[^,]*,.*\]', re.DOTALL)
 _WITH_UNIT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+\s?[%$€£]|[\d.,]+-|\([\d.,]+\)")
 
 

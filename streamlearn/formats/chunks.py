@@ -54,7 +54,9 @@ class Table(FileChunk):
 
     names: Sequence[str]
     frame: "pl.DataFrame"
-    """The cells as the file has them, one column a name."""
+    """One column a name. One of plain numbers may have lost their spelling."""
+    written: "Callable[[], pl.DataFrame]"
+    """The same cells as the file has them."""
     numbers: Numbers
     offsets: Ints
     origin: Callable[[int], tuple[bytes, int | None]]

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -9,23 +10,35 @@ import polars as pl
 from streamlearn.errors import quoted
 from streamlearn.formats.chunks import MAX_RECORD_BYTES, NOT_TEXT, SPACES, TOO_LARGE, Table
 from streamlearn.formats.dialect import INDEX, Dialect
-from streamlearn.formats.numerals import read_numbers
+from streamlearn.formats.numerals import COMMA, NO_NUMBERS, read_numbers
 from streamlearn.formats.rows import Row, split_row
 from streamlearn.jit import Ints, Mask
 from streamlearn.records.batch import NO_PARTITION, Reject, position
+from streamlearn.records.options import Reading
+from streamlearn.records.values import MAX_MAGNITUDE, folded, read_text
 
 _NEWLINE, _QUOTE, _BYTE_ORDER_MARK = b'\n"\xef'
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class DelimitedReader:
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, reading: Reading) -> None:
         self._dialect, self._width = dialect, len(dialect.names)
         self._schema = pl.Schema({str(column): pl.String for column in range(self._width)})
         separator = re.escape(dialect.separator)
         cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
         self._strictly_quoted = f"^{cell}(?:{separator}{cell})*$"
         self._told: set[str] = set()
+        named = set(map(folded, (*reading.reserved, *reading.text, *reading.category)))
+        self._typed = [
+            str(column)
+            for column, (name, mark) in enumerate(zip(dialect.names, dialect.marks, strict=True))
+            if mark not in (COMMA, NO_NUMBERS)
+            and not {folded(name), str(column + 1)} & named
+            and not (dialect.has_header and isinstance(read_text(name), float))
+        ]
+        """The columns that polars reads as numbers: those whose spelling is unlikely to be asked
+        for, until one has a cell that is no plain number. Only speed depends on it."""
 
     def read(self, text: bytes, records: int, lines: int, *, final: bool) -> tuple[Table, int, int]:
         """The rows that `text` settles, numbered after those counts, and their bytes and lines."""
@@ -49,8 +62,11 @@ class DelimitedReader:
             body = array[wanted].tobytes()
         mended = {n: row.cells[: self._width] for n, row in loose.items() if n not in faults}
         frame, good = self._frame(body, np.flatnonzero(strict), mended)
-        blank = _rows_spelling(frame, [""] * self._width)
-        headers = _rows_spelling(frame, self._dialect.names) if self._dialect.has_header else []
+        is_typed = pl.Float64 in frame.dtypes  # and so has no blank row, and no header
+        blank = [] if is_typed else _rows_spelling(frame, [""] * self._width)
+        headers = []
+        if self._dialect.has_header and not is_typed:
+            headers = _rows_spelling(frame, self._dialect.names)
         faults |= dict.fromkeys(good[headers].tolist(), "it repeats the header; remove it")
         if blank or headers:
             kept = np.delete(np.arange(len(good)), blank + headers)
@@ -66,6 +82,7 @@ class DelimitedReader:
         table = Table(
             self._dialect.names,
             frame,
+            cache(partial(self._parse, body, [])) if is_typed else frame.clone,
             numbers,
             records + 1 + np.arange(len(good)) + np.searchsorted(bad, good),
             lambda row: (raw(good[row]), lines + int(good[row]) + 1),
@@ -115,21 +132,28 @@ class DelimitedReader:
         self, strict: bytes, lines: Ints, mended: dict[int, list[str]]
     ) -> tuple[pl.DataFrame, Ints]:
         """All the rows in their order, and the line of each."""
-        # A header keeps polars from taking a first cell such as x^2 for the mark of zlib.
-        separator, headed = self._dialect.separator, strict[:1] in (b"", b"x")
-        frame = pl.read_csv(
-            f"{separator.join(self._schema)}\n".encode() + strict if headed else strict,
-            has_header=headed,
-            separator=separator,
-            quote_char='"' if _QUOTE in strict else None,
-            schema=self._schema,
-        )
+        frame = self._parse(strict, [] if mended else self._typed)
+        if odd := {c.name for c in frame if c.dtype == pl.Float64 and not _is_plain(c)}:
+            self._typed = [name for name in self._typed if name not in odd]
+            frame = self._parse(strict, [])
         if not mended:
             return frame, lines
         others = pl.DataFrame(list(mended.values()), self._schema, orient="row")
         lines = np.concatenate((lines, list(mended)))
         order = np.argsort(lines)
         return pl.concat((frame, others))[order], lines[order]
+
+    def _parse(self, strict: bytes, typed: list[str]) -> pl.DataFrame:
+        # A header keeps polars from taking a first cell such as x^2 for the mark of zlib.
+        separator, headed = self._dialect.separator, strict[:1] in (b"", b"x")
+        return pl.read_csv(
+            f"{separator.join(self._schema)}\n".encode() + strict if headed else strict,
+            has_header=headed,
+            separator=separator,
+            quote_char='"' if _QUOTE in strict else None,
+            schema={**self._schema, **dict.fromkeys(typed, pl.Float64)},
+            ignore_errors=bool(typed),
+        )
 
     def _fits(self, cells: list[str]) -> bool:
         spare = cells[self._width :]
@@ -151,6 +175,13 @@ class DelimitedReader:
         if count > self._width:
             advice = f"quote cells that hold {quoted(separator)}"
         return f"it has {count} cell(s) where the table has {self._width}; {advice}"
+
+
+def _is_plain(numbers: pl.Series) -> bool:
+    """Whether every cell was read as a usable number, so that its text can say no more."""
+    return not numbers.null_count() and bool(
+        abs(numbers.to_numpy()).max(initial=0) <= MAX_MAGNITUDE
+    )
 
 
 def _rows_spelling(frame: pl.DataFrame, cells: list[str]) -> list[int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from streamlearn.jit import Floats, Ints
 from streamlearn.records.values import MAX_MAGNITUDE, Numeral, leaves, read_id
 
 _SAMPLE = 64
+_BLOCK = 500  # messages whose Python objects still fit the CPU's cache
 _MOST_PATIENCE = 20_000
 _MOST_ABSENT = 8
 """A schema is worth having while it has at most so many times the fields of a usual record."""
@@ -35,13 +37,19 @@ class JsonReader:
 
     def cells(self, messages: Sequence[bytes | None]) -> Cells:
         request, count = self._request, len(messages)
-        structs, misfits = self._typed(messages)
-        names, columns, lists = self._columns(structs)
-        if np.fmax.reduce(np.abs(columns), axis=None, initial=0) > MAX_MAGNITUDE:
-            huge = np.flatnonzero((np.abs(columns) > MAX_MAGNITUDE).any(axis=1)).tolist()
-            for row in huge:
-                structs[row] = self._schema.empty
-            misfits, (names, columns, lists) = sorted(misfits + huge), self._columns(structs)
+        if self._waited > self._patience:
+            self._learn([*self._misfits, *messages[:: count // _SAMPLE + 1]])
+        misfits, tables, lists = list[int](), [], dict[str, list[Any]]()
+        for start in range(0, count or 1, _BLOCK):
+            names, table, others, odd = self._typed(messages[start : start + _BLOCK])
+            misfits += [start + row for row in odd]
+            tables.append(table)
+            for name, some in others.items():
+                lists.setdefault(name, []).extend(some)
+        columns = np.concatenate(tables)
+        self._waited += len(misfits)
+        short = (m for row in misfits if (m := messages[row]) and len(m) <= MAX_VALUES)
+        self._misfits += islice(short, _SAMPLE - len(self._misfits))
         if not all(used := list(map(request.is_feature, names))):
             names, columns = list(filter(request.is_feature, names)), columns[:, used]
         for name in request.as_written:
@@ -80,10 +88,10 @@ class JsonReader:
                 tables.append(values)
         return names, tables[-1] if len(tables) <= 2 else np.hstack(tables), lists
 
-    def _typed(self, messages: Sequence[bytes | None]) -> tuple[list[Any], list[int]]:
-        """A struct for each message, and the rows that did not fit and so have an empty one."""
-        if self._waited > self._patience:
-            self._learn([*self._misfits, *messages[:: len(messages) // _SAMPLE + 1]])
+    def _typed(
+        self, messages: Sequence[bytes | None]
+    ) -> tuple[list[str], Floats, dict[str, list[Any]], list[int]]:
+        """What `_columns` gives, and the rows that do not fit the schema and so are empty there."""
         structs, misfits = list[Any](), []
         # A long message may be past a limit, which `load` checks.
         rest = iter([m if m and len(m) <= MAX_VALUES else b"" for m in messages])
@@ -93,10 +101,13 @@ class JsonReader:
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 misfits.append(len(structs))
                 structs.append(self._schema.empty)
-        self._waited += len(misfits)
-        self._misfits += [messages[row] for row in misfits[: _SAMPLE - len(self._misfits)]]
-        self._misfits = [m for m in self._misfits if m and len(m) <= MAX_VALUES]
-        return structs, misfits
+        names, table, lists = self._columns(structs)
+        if (huge := np.abs(table) > MAX_MAGNITUDE).any():
+            for row in np.flatnonzero(huge.any(axis=1)).tolist():
+                structs[row] = self._schema.empty
+                misfits.append(row)
+            names, table, lists = self._columns(structs)
+        return names, table, lists, misfits
 
     def _learn(self, messages: list[bytes | None]) -> None:
         """Each time waits for twice as many misfits, so that records with no schema cost little."""
@@ -122,7 +133,8 @@ class JsonReader:
         """The entries of the records that did not fit. Values as written are put in `lists`."""
         if not misfits:
             return [], NO_INTS, NO_INTS, np.zeros(0)
-        request, terms, rows, factors = self._request, [], [], []
+        request, rows, codes, factors = self._request, [], [], []
+        terms: dict[tuple[str, Any], int] = {}
         for row in misfits:
             try:
                 flat = leaves(load(messages[row]), self._whole)
@@ -135,11 +147,11 @@ class JsonReader:
                 elif request.is_feature(name):
                     number = float(value) if type(value) is Numeral else value
                     plain = type(value) in _NUMBERS and abs(number) <= MAX_MAGNITUDE
-                    terms.append((name, 1.0 if plain else number))
+                    codes.append(terms.setdefault((name, 1.0 if plain else number), len(terms)))
                     factors.append(number if plain else 1.0)
                     rows.append(row)
-        codes, distinct = coded(terms)
-        return distinct, np.array(rows, np.int64), codes, np.array(factors, np.float64)
+        places = np.array([rows, codes], np.int64)
+        return list(terms), places[0], places[1], np.array(factors, np.float64)
 
 
 def _coded_as_written(values: list[Any]) -> tuple[Ints, list[Written]]:

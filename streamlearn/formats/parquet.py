@@ -109,6 +109,7 @@ def _chunk(frame: pl.DataFrame, records: int) -> Table | JsonLines:
     return Table(
         frame.columns,
         frame,
+        frame.clone,
         as_numbers(frame, columns, values),
         np.arange(first, stop),
         lambda row: (frame[row].write_ndjson().encode().rstrip(), None),

@@ -40,7 +40,7 @@ def as_json(chunk: Chunk) -> tuple[list[bytes], list[Reject]]:
 
 
 def _table_messages(table: Table) -> list[bytes]:
-    columns = table.frame.get_columns()
+    columns = table.written().get_columns()
     for column, values in zip(table.numbers.columns, table.numbers.values.T, strict=True):
         if (cells := columns[column]).dtype == pl.String:  # those such as 1,5 are written plainly
             numbers = pl.Series(values, nan_to_null=True)

@@ -27,7 +27,9 @@ def as_numbers(frame: pl.DataFrame, columns: list[int], values: StridedTable) ->
 
 def table_cells(table: Table, names: Sequence[str], request: Request, rows: slice) -> Cells:
     """Some rows of a table whose columns go by these names."""
-    frame, numbers = table.frame[rows], table.numbers
+    kinds = zip(names, table.frame.dtypes, strict=True)
+    respelled = any(name in request.as_written and kind != pl.String for name, kind in kinds)
+    frame, numbers = (table.written() if respelled else table.frame)[rows], table.numbers
     used = [column for column, name in enumerate(names) if request.is_feature(name)]
     parsed = {column for column in used if names[column] not in request.as_written}
     places = {column: at for at, column in enumerate(numbers.columns) if column in parsed}

@@ -22,7 +22,7 @@ MAX_BLANK_LINES = 2_000_000  # a spreadsheet's empty rows come to a million
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 400
 _CHUNK_BYTES = 2 << 20
-_JSON_CHUNK_BYTES = 1 << 20  # its values become Python objects, which should fit the CPU's cache
+_JSON_CHUNK_BYTES = 1 << 20
 _MOST_CELLS = 500_000
 _FEW_LINES = 1000
 _GLIMPSE = 1 << 14
@@ -140,7 +140,7 @@ class TextFile:
     def _tables(self, dialect: Dialect) -> Iterator[Table]:
         from streamlearn.formats.delimited import DelimitedReader
 
-        reader, lines = DelimitedReader(dialect), self._input
+        reader, lines = DelimitedReader(dialect, self._reading), self._input
 
         def read(text: bytes, *, final: bool = False) -> tuple[Table, int]:
             table, size, taken = reader.read(text, self._records, self._lines, final=final)

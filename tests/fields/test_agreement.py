@@ -163,6 +163,17 @@ def test_every_way_in_and_chunk_size_gives_the_same(file, tmp_path, options):
     assert decode(messages(published, 13), **options) == result
 
 
+@pytest.mark.parametrize("late", ["", "NA", "inf", "76E876", "7 ", "x", '"2"', '"1,234"', "1e"])
+def test_a_column_of_plain_numbers_may_hold_anything_later(file, late):
+    path = file("a,b,label\n" + "1.50,2,x\n" * 600 + f"{late},3,x\n,,\na,b,label\n4,5,x\n")
+    result = read(path, small=True)
+    rows = [{"a": 1.5, "b": 2}] * 600 + [{"a": late.strip('"').replace(",", ""), "b": 3}]
+    assert result.features == expected([*rows, {"a": 4, "b": 5}])[1]
+    assert "repeats the header" in result.rejects[-1][2]
+    state = read(file("a,b,label\n1,2,x\n"), category=("a",)).decoder.state()
+    assert read(path, small=True, state=state).features[0] == {"a=1.50": 1, "b": 2}
+
+
 def test_published_numbers_are_numbers_where_that_loses_nothing(file):
     path = file('a,b,c,d,e,f\n1.50,007,12e345, x"y ,,-3\n1,2\n')
     published = [as_json(chunk) for chunk in drain(FileSource(str(path)))]
