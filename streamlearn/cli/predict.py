@@ -10,7 +10,6 @@ from streamlearn.cli import options as shared
 from streamlearn.cli.field_options import record_id
 from streamlearn.cli.options import FILE
 from streamlearn.cli.process import Job, command
-from streamlearn.cli.tuning import favour_reading_threads
 from streamlearn.errors import StreamlearnError
 from streamlearn.run.options import Conduct, Recipe, one_by_one
 
@@ -42,7 +41,6 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
     from streamlearn.run.runner import Runner
     from streamlearn.run.session import Session
 
-    favour_reading_threads()
     wiring.check_paths(options, file, path)
     saved = read(path)
     progress = saved.progress

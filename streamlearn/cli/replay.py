@@ -11,7 +11,6 @@ from streamlearn.cli import options as shared
 from streamlearn.cli.field_options import fields
 from streamlearn.cli.options import COUNT, FILE, option, settings
 from streamlearn.cli.process import Job, command
-from streamlearn.cli.tuning import favour_reading_threads
 from streamlearn.errors import WrongCall
 from streamlearn.run.options import Conduct, one_by_one
 
@@ -39,7 +38,6 @@ def replay(job: Job, file: str, **options: Any) -> None:
     from streamlearn.formats.files import FileSource, InputChanged
     from streamlearn.run.witness import look_up
 
-    favour_reading_threads()
     wiring.check_paths(options, file)
     regular = file != "-" and not (Path(file).is_fifo() or Path(file).is_char_device())
     passes = options["epochs"] or 1

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import sys
 
 
 def tune_process() -> None:
@@ -11,11 +10,3 @@ def tune_process() -> None:
     gc.set_threshold(200_000, 50, 100)
     # Our matrices are small, and idle BLAS threads spin on the cores that reading needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-def favour_reading_threads() -> None:
-    """They need the interpreter's lock only briefly, but must get it back at once.
-
-    A Kafka client's threads need it for long, and would only be slowed by this.
-    """
-    sys.setswitchinterval(0.0001)

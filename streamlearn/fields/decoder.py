@@ -17,7 +17,6 @@ from streamlearn.fields.familiarity import Familiarity
 from streamlearn.fields.labels import Labels
 from streamlearn.fields.matching import Matching
 from streamlearn.fields.repeats import Change
-from streamlearn.fields.roles import Role
 from streamlearn.fields.state import State
 from streamlearn.fields.survey import SURVEYED_RECORDS
 from streamlearn.fields.terms import Terms
@@ -74,9 +73,10 @@ class Decoder:
         start = 0
         # A record that may show a field to be codes is read alone, since the next may read anew.
         for row, values in zeros.items():
-            if self._codes_among(values):
-                yield from self._batches(chunk, range(start, row))
-                yield from self._try_as_codes(chunk, row, self._codes_among(values))
+            if any(map(self._fields.may_be_code, values)):
+                yield from self._batches(chunk, range(start, row))  # which may rule that out
+                codes = {name: values[name] for name in filter(self._fields.may_be_code, values)}
+                yield from self._try_as_codes(chunk, row, codes)
                 start = row + 1
         yield from self._batches(chunk, range(start, count + 1))
 
@@ -132,24 +132,18 @@ class Decoder:
         """An option's text as the label that a record holding it would have."""
         return self.labels.canonical(text)
 
-    def _codes_among(self, zeros: dict[str, str]) -> dict[str, str]:
-        survey, kept = self._state.survey, self._state.reading.keep
-        return {
-            name: text
-            for name, text in zeros.items()
-            if self._fields.roles.of(name) == Role.VALUES
-            and name not in kept
-            and survey.may_be_code(name)
-        }
-
     def _try_as_codes(self, chunk: Chunk, row: int, zeros: dict[str, str]) -> Iterator[Batch]:
-        codes, good = self._state.codes, self._good
+        codes = self._state.codes
+        read_as_numbers = [name for name in zeros if name in self._state.survey.profiles]
         self._fields.use_codes([*codes, *zeros])
-        yield from self._batches(chunk, range(row, row + 1))
-        if self._good == good:  # a bad record changes nothing
-            self._fields.use_codes(codes)
-        else:
+        [batch] = self._batches(chunk, range(row, row + 1))
+        if len(batch):
+            # So that no proof rests on the records in which these codes were amounts.
+            batch.left_out = [*batch.left_out, *read_as_numbers]
             self._notices += self._state.survey.found_codes(zeros)
+        else:  # a bad record changes nothing
+            self._fields.use_codes(codes)
+        yield batch
 
     def _cells(self, chunk: Chunk, rows: slice) -> Cells:
         if isinstance(chunk, Table):

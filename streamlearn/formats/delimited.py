@@ -1,7 +1,6 @@
 """Delimited text as tables. polars reads strict CSV, so other rows are first set apart."""
 
 import re
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -72,12 +71,10 @@ class DelimitedReader:
             kept = np.delete(np.arange(len(good)), blank + headers)
             frame, good = frame[kept], good[kept]
         bad = np.array(sorted(faults), np.int64)
-        rejects = [
-            Reject(row, position(NO_PARTITION, records + row + count), faults[line], raw(line))
-            for count, (row, line) in enumerate(
-                zip(np.searchsorted(good, bad).tolist(), bad.tolist(), strict=True), 1
-            )
-        ]
+        rejects: list[Reject] = []
+        for before, line in zip(good.searchsorted(bad).tolist(), bad.tolist(), strict=True):
+            where = position(NO_PARTITION, records + before + len(rejects) + 1)
+            rejects.append(Reject(before, where, faults[line], raw(line), line=lines + line + 1))
         numbers, notices = read_numbers(frame, self._dialect.names, self._dialect.marks)
         table = Table(
             self._dialect.names,
@@ -86,7 +83,7 @@ class DelimitedReader:
             numbers,
             records + 1 + np.arange(len(good)) + np.searchsorted(bad, good),
             lambda row: (raw(good[row]), lines + int(good[row]) + 1),
-            [replace(r, line=lines + int(n) + 1) for r, n in zip(rejects, bad, strict=True)],
+            rejects,
             [notice for sort, notice in notices.items() if sort not in self._told],
             self._dialect,
         )
@@ -179,9 +176,7 @@ class DelimitedReader:
 
 def _is_plain(numbers: pl.Series) -> bool:
     """Whether every cell was read as a usable number, so that its text can say no more."""
-    return not numbers.null_count() and bool(
-        abs(numbers.to_numpy()).max(initial=0) <= MAX_MAGNITUDE
-    )
+    return bool(np.abs(numbers.to_numpy()).max(initial=0) <= MAX_MAGNITUDE)  # a null is NaN
 
 
 def _rows_spelling(frame: pl.DataFrame, cells: list[str]) -> list[int]:

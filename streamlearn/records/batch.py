@@ -86,7 +86,7 @@ class Batch:
     rejects: Sequence[Reject] = ()
     notices: Sequence[str] = ()
     left_out: Sequence[str] = ()
-    """Text fields that are left out from this batch on, whose weights are to be forgotten first."""
+    """Fields left out or read anew from this batch on, whose categories are first forgotten."""
     withheld: tuple[str, ...] = ()
     """The fields that all these records are read without and that may yet be used again, sorted."""
 

@@ -41,7 +41,7 @@ def test_a_leading_zero_makes_a_field_codes(every_way, file):
     text = table(zip=["18611", "01276", "18611"], n=[1.5, "07", 2])
     result = every_way(text)
     assert result.features[1:] == [{"zip=01276": 1, "n": 7}, {"zip=18611": 1, "n": 2}]
-    assert result.told("'01276'") == 1
+    assert result.told("'01276'") == 1 and result.left_out == [(1, "zip")]
     state = result.decoder.state()
     assert read(file("zip,n\n18611,3\n"), state=state, training=False).features == [
         {"zip=18611": 1, "n": 3}
