@@ -5,12 +5,17 @@ import functools
 import importlib.util
 import socket
 
+import hypothesis
 import pytest
 
 from scripts.kafka_broker import BrokerUnavailable, KafkaBroker
 from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.settings import CLIENTS, Connection
 from tests import kafka_support
+
+# The same examples on every run, and no deadline, which compiling a kernel would miss.
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None)
+hypothesis.settings.load_profile("seeded")
 
 
 def _start(stack, kind=KafkaBroker, **options):
