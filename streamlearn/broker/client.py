@@ -74,6 +74,14 @@ class Rebalance:
     """The member had been expelled, so others may long have owned its partitions."""
 
 
+@dataclass(frozen=True)
+class Role:
+    topic: str
+    group: str
+    member: bool
+    """Only a member may `join` the group, and only a member needs rights to it."""
+
+
 class Admin(Protocol):
     """Each call gives up within twice `REQUEST_SECONDS`. Replace it after a `Retriable`."""
 
@@ -161,9 +169,9 @@ class Client(Protocol):
     def Admin(self, connection: Connection, servers: Sequence[str]) -> Admin: ...
 
     def Consumer(
-        self, connection: Connection, servers: Sequence[str], topic: str, group: str, member: bool
+        self, connection: Connection, servers: Sequence[str], role: Role, timeout: float
     ) -> Consumer:
-        """Only a `member` may `join`, and only a member needs rights to `group`."""
+        """After `timeout` seconds without an answer, it takes a broker for dead."""
 
     def Producer(
         self, connection: Connection, servers: Sequence[str], max_bytes: int, batch_bytes: int

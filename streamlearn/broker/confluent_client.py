@@ -186,9 +186,9 @@ class Admin:
 class Consumer:
     @_translated()
     def __init__(
-        self, connection: Connection, servers: Sequence[str], topic: str, group: str, member: bool
+        self, connection: Connection, servers: Sequence[str], role: client.Role, timeout: float
     ) -> None:
-        self._topic, self._member = topic, member
+        self._topic, self._member = role.topic, role.member
         self._ends: Offsets = {}
         config = {
             "auto.offset.reset": "error",
@@ -198,13 +198,14 @@ class Consumer:
             "enable.partition.eof": True,
             "fetch.max.bytes": client.FETCH_BYTES,
             "fetch.queue.backoff.ms": 10,
-            "group.id": group,  # the library insists on one, even if it only assigns
+            "group.id": role.group,  # the library insists on one, even if it only assigns
             "heartbeat.interval.ms": client.HEARTBEAT_MS,
             "isolation.level": "read_committed",
             "max.partition.fetch.bytes": client.PARTITION_FETCH_BYTES,
             "partition.assignment.strategy": "range",
             "queued.max.messages.kbytes": client.FETCH_BYTES // 1024,
             "session.timeout.ms": client.SESSION_MS,
+            "socket.timeout.ms": int(timeout * 1000),
         }
         self._consumer = confluent.Consumer(_config(connection, servers) | config)
 

@@ -33,6 +33,7 @@ def _config(connection: Connection, servers: Sequence[str]) -> dict[str, Any]:
         "bootstrap_timeout_ms": client.REQUEST_SECONDS * 1000,
         "client_id": "streamlearn",
         "metadata_max_age_ms": client.METADATA_MS,
+        "reconnect_backoff_ms": client.RECONNECT_MS // 4,  # or it asks a frozen broker again
         "reconnect_backoff_max_ms": client.RECONNECT_MS,
         "security_protocol": connection.security_protocol,
         "sasl_mechanism": connection.mechanism,
@@ -138,26 +139,27 @@ class Admin:
 class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     @_translated()
     def __init__(
-        self, connection: Connection, servers: Sequence[str], topic: str, group: str, member: bool
+        self, connection: Connection, servers: Sequence[str], role: client.Role, timeout: float
     ) -> None:
-        self._topic, self._member, self._joining = topic, member, False
+        self._topic, self._member, self._joining = role.topic, role.member, False
         self._consumer = kafka.KafkaConsumer(
             **_config(connection, servers),
             auto_offset_reset="none",
             enable_auto_commit=False,
             fetch_max_bytes=client.FETCH_BYTES,
-            group_id=group if member else None,
+            group_id=role.group if role.member else None,
             heartbeat_interval_ms=client.HEARTBEAT_MS,
             isolation_level="read_committed",
             max_partition_fetch_bytes=client.PARTITION_FETCH_BYTES,
             metrics_enabled=False,
             partition_assignment_strategy=[RangePartitionAssignor],
+            request_timeout_ms=int(timeout * 1000),
             session_timeout_ms=client.SESSION_MS,
         )
-        if member:
+        if role.member:
             # A leader that does not know the topic yet hands out nothing, and must join again.
             with suppress(errors.KafkaError):
-                self._consumer.partitions_for_topic(topic)
+                self._consumer.partitions_for_topic(role.topic)
 
     def join(self, on_rebalance: Callable[[Rebalance], None], stopping: Callable[[], bool]) -> None:
         self._on_rebalance, self._stopping, self._joining = on_rebalance, stopping, True

@@ -23,7 +23,8 @@ FRAMING_BYTES = 200
 MAX_WAITING_MESSAGES = 20_000
 MAX_WAITING_BYTES = 16 * 1024 * 1024
 OUTAGE_SECONDS = 5.0
-RECONNECT_SECONDS = 10.0
+RECONNECT_SECONDS, RECONNECT_AFTER_OUTAGE_SECONDS = 10.0, 3.0
+"""How long a producer may get nowhere while all its partitions have leaders that answer."""
 GRACE_SECONDS = 1.0
 
 
@@ -54,6 +55,7 @@ class Outbox:
             "write", lambda: cluster.client.Producer(cluster.connection, cluster.servers(), *sizes)
         )
         self._waiting_messages = self._waiting_bytes = 0
+        self._outages = cluster.outages
         self._deleted_topic: str | None = None
         self._served_since = math.inf
         self._failure: StreamlearnError | None = None
@@ -113,14 +115,17 @@ class Outbox:
                 raise Interrupted
             if waiting < fewest:
                 fewest, moved_at, looked_at, self._served_since = waiting, now, now, math.inf
-            if now - looked_at > OUTAGE_SECONDS:
-                if not warned:
-                    log.warning("Messages to %s are not being acknowledged. Waiting.", self._where)
-                warned, looked_at = True, now
+            if now - moved_at > OUTAGE_SECONDS and not warned:
+                log.warning("Messages to %s are not being acknowledged. Waiting.", self._where)
+                warned = True
+            if now - looked_at > 1:
+                looked_at = now
                 threading.Thread(target=self._look_at_topics, daemon=True).start()
-            if now - max(self._served_since, moved_at) > RECONNECT_SECONDS:
+            outage = self._outages != cluster.outages
+            patience = RECONNECT_AFTER_OUTAGE_SECONDS if outage else RECONNECT_SECONDS
+            if now - max(self._served_since, moved_at) > patience:
                 cluster.patiently("write", lambda: producer.reconnect(cluster.servers()))
-                moved_at = time.monotonic()
+                moved_at, self._outages = time.monotonic(), cluster.outages
         if warned:
             log.warning("Writing to %s again after %.0f s.", self._where, time.monotonic() - began)
         self._waiting_messages = self._waiting_bytes = 0

@@ -15,6 +15,7 @@ from streamlearn.broker.client import (
     Offsets,
     Rebalance,
     Retriable,
+    Role,
 )
 from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.positions import CannotResume, LastMessage, TopicPosition
@@ -22,7 +23,9 @@ from streamlearn.errors import StreamlearnError
 
 log = logging.getLogger(__name__)
 
-STALL_SECONDS = 15.0
+PATIENCE_SECONDS = 5.0
+"""How long a consumer may fail to bring a message that is known to exist."""
+_MAX_PATIENCE_SECONDS = 80.0
 
 
 class Reader:
@@ -35,10 +38,10 @@ class Reader:
     def __init__(
         self, cluster: Cluster, topic: str, group: str, *, member: bool = False, keys: bool = False
     ) -> None:
-        self._cluster, self._topic, self._group = cluster, topic, group
-        self._member, self._keys = member, keys
+        self._cluster, self._topic, self._keys = cluster, topic, keys
+        self._role = Role(topic, group, member)
         self._rebalance: Rebalance | None = None
-        self._patience = STALL_SECONDS
+        self._patience = PATIENCE_SECONDS
         self._checked_epochs: dict[int, int] = {}
         self._first_ends: Offsets = {}
         self._consumer = self._open()
@@ -73,7 +76,8 @@ class Reader:
             if self._outages != self._cluster.outages:
                 raise Retriable("the cluster was down")
             if max(self._waited.values(), default=0) > self._patience:
-                self._patience *= 2  # in case the link is just slow
+                # The link may just be slow.
+                self._patience = min(2 * self._patience, _MAX_PATIENCE_SECONDS)
                 raise Retriable("messages are waiting, and none arrives")
             return self._fetch(seconds, limit, ends, timestamps)
         except Retriable as error:
@@ -94,6 +98,8 @@ class Reader:
         if self._rebalance:
             return []
         behind = {p for p in offsets.keys() - self.paused if offsets[p] < ends.get(p, 0)}
+        if ends and not behind:
+            self._patience = PATIENCE_SECONDS
         chunks: list[Fetched] = []
         for chunk in polled:
             if self._has_new_leader(chunk):
@@ -154,13 +160,13 @@ class Reader:
             self._consumer.assign({partition: starts[partition] for partition in sorted(reading)})
 
     def _open(self) -> Consumer:
-        cluster, role = self._cluster, (self._topic, self._group, self._member)
+        cluster, options = self._cluster, (self._role, 2 * self._patience)
         consumer = cluster.patiently(
             f"read topic {self._topic}",
-            lambda: cluster.client.Consumer(cluster.connection, cluster.servers(), *role),
+            lambda: cluster.client.Consumer(cluster.connection, cluster.servers(), *options),
         )
         self._outages = cluster.outages
-        if self._member:
+        if self._role.member:
             consumer.join(self._on_rebalance, cluster.stopping)
         return consumer
 
@@ -169,7 +175,7 @@ class Reader:
         old, self._consumer = self._consumer, self._open()
         old.close()
         self._waited = {}
-        if self._member:
+        if self._role.member:
             self._on_rebalance(Rebalance())
         else:
             self._assign()

@@ -13,7 +13,7 @@ from streamlearn.broker.backlog import Backlog
 from streamlearn.broker.client import Fetched, Offsets
 from streamlearn.broker.cluster import Cluster, Interrupted
 from streamlearn.broker.positions import TopicPosition
-from streamlearn.broker.reader import STALL_SECONDS, Reader
+from streamlearn.broker.reader import Reader
 from streamlearn.broker.watcher import Committer, Watcher
 from streamlearn.stream import Json, Messages, Progress
 
@@ -25,6 +25,7 @@ QUIET_SECONDS = 0.2
 HELD_BYTES = 64 * 1024 * 1024
 """For all partitions together. One that runs ahead by more than its share is paused."""
 FRESH_SECONDS = 2.5
+STALL_SECONDS = 15.0
 _BURST = 200
 """So many messages past a partition's known end suggest that the others have grown too."""
 

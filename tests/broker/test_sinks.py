@@ -114,7 +114,6 @@ def test_a_lost_message_fails_this_flush_and_every_later_one(cluster, new_topic)
 
 
 def test_a_deleted_output_topic_is_not_waited_for(broker, open_sink, new_topic, monkeypatch):
-    monkeypatch.setattr("streamlearn.broker.outbox.OUTAGE_SECONDS", 0.2)
     monkeypatch.setattr("streamlearn.broker.cluster.METADATA_LAG_SECONDS", 0.5)
     topic = new_topic()
     with closing(open_sink(events_topic=topic)) as sink:

@@ -264,7 +264,7 @@ def test_a_consumer_that_gets_nowhere_is_unhealthy_and_is_replaced(
     broker, cluster, new_topic, monkeypatch
 ):
     monkeypatch.setattr("streamlearn.broker.source.STALL_SECONDS", 0.1)
-    monkeypatch.setattr("streamlearn.broker.reader.STALL_SECONDS", 2)
+    monkeypatch.setattr("streamlearn.broker.reader.PATIENCE_SECONDS", 2)
     topic, stalled = new_topic(), []
     kafka.produce(broker, topic, numbered(3))
     with reading(cluster, topic) as source:
