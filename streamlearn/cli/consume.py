@@ -138,7 +138,6 @@ def _consume_in_group(
     from streamlearn.broker.positions import CannotResume
     from streamlearn.broker.source import TopicSource
     from streamlearn.cli import wiring
-    from streamlearn.group.daemon import serve
     from streamlearn.group.founding import found_or_join
     from streamlearn.group.state_topic import CannotGoOn, StateTopic, state_topic_of
     from streamlearn.group.worker import Worker
@@ -157,7 +156,7 @@ def _consume_in_group(
         worker = Worker(cluster, state, source, conduct, sinks, options["checkpoint_seconds"])
         sinks.append(wiring.screen(job, f"{topic}, group {group}", worker.weights, None))
         gc.freeze()
-        serve(worker, conduct, sinks, job.stopping)
+        worker.run()
     except CannotResume as error:  # a lone daemon's remedies do not apply
         raise CannotGoOn(error.cause) from error
 

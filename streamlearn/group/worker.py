@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from msgspec.structs import astuple, replace
 
 from streamlearn.broker.client import Offsets, Rebalance
-from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.cluster import Cluster, Interrupted
 from streamlearn.broker.positions import LastMessage, TopicPosition
 from streamlearn.broker.source import SMALL_CHUNK, TopicSource
 from streamlearn.checkpoint.run import SavedLastMessage
@@ -21,8 +22,9 @@ from streamlearn.group.report import group_learner, group_report
 from streamlearn.group.state_topic import StateTopic
 from streamlearn.group.team import Team
 from streamlearn.run import models
+from streamlearn.run.loop import Loop
 from streamlearn.run.options import Conduct, one_by_one
-from streamlearn.run.runner import SAVING_SHARE
+from streamlearn.run.session import next_report
 from streamlearn.stream import Json, Progress, Sink
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,8 @@ PARTNER_SECONDS = 0.1
 
 
 class Worker:
+    """The `Work` of one member. Its events, metrics and summary are of the whole group."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -47,14 +51,15 @@ class Worker:
     ) -> None:
         self._cluster, self._state, self._source = cluster, state, source
         self._origin, self._start = state.snapshots[ORIGIN], origin_position(state)
-        self._conduct, self._sinks, self._save_seconds = conduct, sinks, save_seconds
+        self._conduct, self._sinks = conduct, sinks
+        self._loop = Loop(sinks, cluster.stopping, save_seconds, conduct.live)
         self._team = Team([], self._state.snapshots, self._source.lag)
-        self._save_due = self._listen_due = time.monotonic()
+        self._listen_due = time.monotonic()
         slow = one_by_one(self._origin.recipe, conduct)
         self._most_at_once = min(conduct.every or 2**62, SMALL_CHUNK if slow else 2**62)
         self.rows = 0
         """Messages that this process has taken."""
-        self.saved_at: float | None = None
+        self._reported = self.records, 0
         self._saved_position(range(source.partitions)).check(cluster)
         learner = self._origin.learner
         log.info(
@@ -66,16 +71,20 @@ class Worker:
             f"{learner.limit - 1 - learner.hidden:,}",
         )
 
-    @property
-    def owned(self) -> list[int]:
-        return sorted(self._team.partitions)
-
-    def finished(self) -> bool:
-        """Whether the whole group has saved its way to the ends, if there are ends."""
-        if not self._saved_to_the_ends():
-            return False
-        self._state.catch_up()  # a late snapshot may have set a partition back
-        return self._saved_to_the_ends()
+    def run(self) -> None:
+        """Until stopped, or until the whole group has saved its way to the source's ends."""
+        ended = False
+        with _saying_things_once():
+            with suppress(Interrupted):
+                ended = self._loop.run(self)
+            self._save()
+            sessions = [partition.session for partition in self._team.partitions.values()]
+            if ended:
+                for session in sessions:
+                    for notice in session.decoder.finish():
+                        log.info("%s", notice)
+                self._loop.check_learned(sessions, self.records)
+        self._loop.emit_summary(self.report(), sessions)
 
     @property
     def records(self) -> int:
@@ -84,46 +93,40 @@ class Worker:
         others = (s.state.tally.records for p, s in self._state.snapshots.items() if p not in own)
         return sum(others) + sum(partition.session.records for partition in own.values())
 
-    def step(self) -> None:
+    def step(self) -> bool:
+        if self._saved_to_the_ends():
+            self._state.catch_up()  # a late snapshot may have set a partition back
+            if self._saved_to_the_ends():
+                return False
         team, source = self._team, self._source
-        strode = self._learn(min(team.stride, self._most_at_once))
+        mix_due = self._learn(min(team.stride, self._most_at_once))
+        sharing = len(team.partitions) < source.partitions
         if rebalance := source.reader.take_rebalance():
             self._rebalance(rebalance)
-            return
-        sharing = len(team.partitions) < source.partitions
-        now = time.monotonic()
-        if strode or now >= self._save_due or source.finished:
-            self._listen(0)
-            team.mix()
-            if sharing or now >= self._save_due or source.finished:
-                self.save()
-            if sharing and team.stride < YOUNG_STRIDE and source.progress().lag:
+        elif source.finished or (mix_due and sharing):
+            self.save_changes()
+            if team.stride < YOUNG_STRIDE and source.progress().lag:
                 self._await_partners()
-        elif now >= self._listen_due and self._listen(0):
+        elif (time.monotonic() >= self._listen_due and self._listen(0)) or mix_due:
             team.mix()
+        if self.records >= next_report(self._reported[0], self._conduct.every):
+            self.emit_news()
+        return True
 
-    def save(self, commit: bool = True) -> None:
-        """Outputs first, then snapshots, then offsets, so that a crash only repeats work.
-
-        What counts as saved is what the topic holds. So a snapshot that a former owner has
-        overwritten with an older one is published again.
-        """
-        began, own = time.monotonic(), self._team.partitions
+    def save_changes(self) -> None:
         self._listen(0)
-        saved = self._saved_offsets(own)
-        if unsaved := [own[p] for p in own if own[p].offset > saved[p]]:
-            for sink in self._sinks:
-                sink.flush()
-            self._state.publish({partition.number: partition.pack() for partition in unsaved})
-        # Also those that have not moved: a commit can fail, and none is made in a rebalance.
-        covered = own.keys() & {*self._state.snapshots, *(p.number for p in unsaved)}
-        if commit and covered:
-            self._source.reader.commit({p: own[p].offset for p in covered})
-        self.saved_at = time.time()
-        self._save_due = began + max(self._save_seconds, (time.monotonic() - began) / SAVING_SHARE)
+        self._team.mix()
+        self._save()
+
+    def emit_news(self) -> None:
+        reported, self._reported = self._reported, (self.records, self.rows)
+        if reported != self._reported:
+            report = self.report()
+            del report["witness"], report["period"]  # long, and the state event has them
+            self._loop.emit({"event": "report"} | report)
 
     def report(self) -> Json:
-        return group_report(self._team.states()) | {"owned": self.owned}
+        return group_report(self._team.states()) | {"owned": sorted(self._team.partitions)}
 
     def weights(self) -> Json:
         model = models.build(self._origin.recipe, None)
@@ -133,18 +136,22 @@ class Worker:
     def progress(self) -> Progress:
         return self._source.progress()
 
-    def check_learned(self) -> None:
-        sessions = [partition.session for partition in self._team.partitions.values()]
-        if not self.records:
-            fullest = max(sessions, key=lambda s: s.rows + s.rejects.count, default=None)
-            why = fullest.why_nothing() if fullest else "the group has met no labelled record"
-            raise StreamlearnError(f"Nothing was learned: {why}.")
-        taught = [session for session in sessions if session.records]
-        if taught and all(session.featureless for session in taught):
-            raise StreamlearnError(f"Nothing was learned: {taught[0].why_nothing()}.")
-        for session in sessions:
-            for notice in session.decoder.finish():
-                log.info("%s", notice)
+    def _save(self, commit: bool = True) -> None:
+        """Outputs first, then snapshots, then offsets, so that a crash only repeats work.
+
+        What counts as saved is what the topic holds. So a snapshot that a former owner has
+        overwritten with an older one is published again.
+        """
+        own = self._team.partitions
+        self._listen(0)
+        saved = self._saved_offsets(own)
+        if unsaved := [own[p] for p in own if own[p].offset > saved[p]]:
+            self._loop.flush()
+            self._state.publish({partition.number: partition.pack() for partition in unsaved})
+        # Also those that have not moved: a commit can fail, and none is made in a rebalance.
+        covered = own.keys() & {*self._state.snapshots, *(p.number for p in unsaved)}
+        if commit and covered:
+            self._source.reader.commit({p: own[p].offset for p in covered})
 
     def _learn(self, stride: int) -> bool:
         """Whether it is time to mix.
@@ -153,14 +160,14 @@ class Worker:
         callers' frames in a cycle, until the next garbage collection.
         """
         chunks = self._source.read(stride) or ()
-        strode = self._team.take(chunks)
+        mix_due = self._team.take(chunks)
         self.rows += sum(len(chunk.values) for chunk in chunks)
         position = self._source.topic_position()
         for number, partition in self._team.partitions.items():
             partition.offset = position.offsets[number]
             last = position.last.get(number)
             partition.last = SavedLastMessage(*astuple(last)) if last else None
-        return strode
+        return mix_due
 
     def _saved_to_the_ends(self) -> bool:
         ends = self._source.stop_at
@@ -184,7 +191,7 @@ class Worker:
         if rebalance.lost:
             log.warning("This worker was silent for too long, so its partitions went to others.")
         else:
-            self.save(commit=False)
+            self._save(commit=False)
         inherited = (rebalance.owned - self._team.partitions.keys()) & self._state.snapshots.keys()
         self._team = Team([], self._state.snapshots, self._source.lag)
         self._source.seek(self._saved_position(()))
@@ -204,7 +211,9 @@ class Worker:
         ]
         self._team = Team(partitions, snapshots, self._source.lag)
         self._source.seek(position)
-        log.info("Now learning from partitions %s.", ", ".join(map(str, self.owned)))
+        log.info(
+            "Now learning from partitions %s.", ", ".join(map(str, sorted(self._team.partitions)))
+        )
 
     def _listen(self, seconds: float) -> set[int]:
         """Read the state topic. Returns the partitions of other workers that have news."""
@@ -226,3 +235,23 @@ class Worker:
         while awaited and (left := deadline - time.monotonic()) > 0:
             awaited -= self._listen(left)
         self._team.mix()
+
+
+@contextmanager
+def _saying_things_once() -> Iterator[None]:
+    """Each partition would repeat the same notices about the fields."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        before = len(said)
+        said.add(record.getMessage())
+        return len(said) > before
+
+    loggers = [logging.getLogger(f"streamlearn.run.{name}") for name in ("session", "rejects")]
+    for logger in loggers:
+        logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(is_new)

@@ -1,4 +1,4 @@
-"""The loop that serves files and topics alike."""
+"""One session's run over a file or a topic, with its checkpoint."""
 
 import logging
 import time
@@ -15,21 +15,12 @@ from streamlearn.checkpoint.run import Checkpoint, SavedOutput
 from streamlearn.errors import StreamlearnError
 from streamlearn.fields.decoder import Chunk
 from streamlearn.formats.chunks import FileChunk
-from streamlearn.monitor.verdict import CONVERGED
+from streamlearn.run.loop import Loop
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.session import Session
-from streamlearn.stream import Json, Progress, Sink, Source, Status
+from streamlearn.stream import Json, Progress, Sink, Source
 
 log = logging.getLogger(__name__)
-
-PULSE_SECONDS = 0.25
-LIVE_REPORT_SECONDS = 5.0
-SAVING_SHARE = 0.2
-"""A large model is saved less often, so that saving takes this share of the time at most."""
-_BASELINES = {
-    "majority_accuracy": "always answering the most common label",
-    "no_change_accuracy": "repeating the last label",
-}
 
 
 def open_session(
@@ -77,56 +68,8 @@ def _is_blank(saved: Checkpoint) -> bool:
     return bool(saved.learner and not saved.learner.labels and not saved.options.late_labels)
 
 
-class Pulse:
-    """Tells the sinks how the run is going, a few times a second."""
-
-    def __init__(self, sinks: Sequence[Sink]) -> None:
-        self.saved_at: float | None = None
-        self.began = time.monotonic()
-        self._sinks = sinks  # not a copy: the caller may add to them before the run
-        self._last, self._rows, self._rate = self.began - PULSE_SECONDS, 0, 0.0
-
-    def beat(self, rows: int, report: Callable[[], Json], progress: Callable[[], Progress]) -> None:
-        now = time.monotonic()
-        if now - self._last >= PULSE_SECONDS and any(map(_listens, self._sinks)):
-            rate = (rows - self._rows) / (now - self._last)
-            self._rate = (self._rate + rate) / 2 if self._rate >= 1 else rate
-            self._last, self._rows = now, rows
-            status = Status(report(), progress(), self._rate, self.saved_at, progress)
-            for sink in self._sinks:
-                sink.pulse(status)
-
-
-def _listens(sink: Sink) -> bool:
-    return type(sink).pulse is not Sink.pulse
-
-
-def summary(report: Json, seconds: float, notes: Sequence[str] = ()) -> Json:
-    note = " ".join(filter(None, [*notes, _note(report)])) or None
-    return {"event": "summary"} | report | {"note": note, "seconds": round(seconds, 3)}
-
-
-def _note(report: Json) -> str | None:
-    """Names the baselines that do as well as the model."""
-    ours = report["rolling_accuracy"]
-    # A converged model has put the window's mistakes behind it.
-    if ours is None or report["state"] == CONVERGED:
-        return None
-    unbeaten = [
-        f"{rule} ({report[field]:.1%})"
-        for field, rule in _BASELINES.items()
-        if report[field] is not None and report[field] >= ours
-    ]
-    if not unbeaten:
-        return None
-    return (
-        f"At {ours:.1%} in the window, the model does no better than {' or '.join(unbeaten)}: "
-        "look for better features, or shuffle the data if it is sorted."
-    )
-
-
 class Runner:
-    """Feeds a session from a source until the input ends or `stopping()` is true."""
+    """The `Work` of feeding a session from a source, until it ends or `stopping()` is true."""
 
     def __init__(
         self,
@@ -136,20 +79,18 @@ class Runner:
         resumed: Checkpoint | None = None,
     ) -> None:
         self._before_unfinished = resumed.before_unfinished if resumed else None
-        self._session, self._store, self._stopping = session, store, stopping
-        self._pulse = Pulse(session.sinks)
+        self._session, self._store = session, store
+        seconds = store.interval if store else None
+        self._loop = Loop(session.sinks, stopping, seconds, session.conduct.live)
         self._saved: tuple[int, Json] | None = None
-        self._save_due = self._report_due = time.monotonic()
 
     def run(self, source: Source[Chunk], again: Callable[[], Source[Chunk]] | None = None) -> None:
         """`again` opens the input afresh for each further pass. Sources are closed here."""
         session = self._session
-        if self._store:
-            self._save_due += self._store.interval
-        self._report_due += LIVE_REPORT_SECONDS
         while True:
             with closing(source):
-                ended = self._drain(source)
+                self._source = source
+                ended = self._loop.run(self)
                 if ended:
                     self._check_learned()
                 if not (ended and again and self._another_pass()):
@@ -166,71 +107,62 @@ class Runner:
         ):
             log.warning("Stopped early, so the predictions end at record %s.", f"{session.rows:,}")
         if session.conduct.learning:
-            event = summary(
-                session.report(), time.monotonic() - self._pulse.began, session.decoder.notes()
-            )
-            session.emit(event)
-            self._flush()
+            self._loop.emit_summary(session.report(), [session])
 
     def save(self, source: Source[Chunk]) -> None:
         """Outputs first, then the checkpoint, then the source's own note of its position.
 
         A crash between any two repeats some work, and loses none.
         """
-        outputs = self._flush()
+        outputs = self._loop.flush()
         if self._store:
             self._saved = self._session.rows, source.position()
             saved = self._checkpoint(source.position(), outputs)
             saved.before_unfinished = self._before_unfinished
             file.write(self._store.path, saved)
             source.saved()
-            self._pulse.saved_at = time.time()
+            self._loop.saved_at = time.time()
 
     def _checkpoint(self, position: Json, outputs: dict[str, SavedOutput]) -> Checkpoint:
         return replace(self._session.saved(), position=position, outputs=outputs)
 
-    def _flush(self) -> dict[str, SavedOutput]:
-        outputs: dict[str, SavedOutput] = {}
-        for sink in self._session.sinks:
-            outputs |= sink.flush()
-        return outputs
+    @property
+    def rows(self) -> int:
+        return self._session.rows
 
-    def _drain(self, source: Source[Chunk]) -> bool:
-        """Whether the input ended."""
-        session = self._session
-        while not self._stopping():
-            self._pulse.beat(session.rows, session.report, source.progress)
-            position, chunks = source.position(), source.read()
-            if chunks is None:
-                return True
-            if self._store and chunks and source.position() != position:
-                self._before_unfinished = None
-                if isinstance(chunks[0], FileChunk) and chunks[0].unfinished:
-                    self._before_unfinished = deepcopy(self._checkpoint(position, self._flush()))
-            session.take(*chunks)
-            now = time.monotonic()
-            if self._store and now >= self._save_due:
-                if (session.rows, source.position()) != self._saved:
-                    self.save(source)
-                self._pulse.saved_at = time.time()
-                self._save_due = now + max(
-                    self._store.interval, (time.monotonic() - now) / SAVING_SHARE
-                )
-            if session.conduct.live and now >= self._report_due:
-                session.emit_report(only_news=True)
-                self._report_due = now + LIVE_REPORT_SECONDS
-        return False
+    def step(self) -> bool:
+        source = self._source
+        position, chunks = source.position(), source.read()
+        if chunks is None:
+            return False
+        if self._store and chunks and source.position() != position:
+            self._before_unfinished = None
+            if isinstance(chunks[0], FileChunk) and chunks[0].unfinished:
+                self._before_unfinished = deepcopy(self._checkpoint(position, self._loop.flush()))
+        self._session.take(*chunks)
+        return True
+
+    def save_changes(self) -> None:
+        if (self.rows, self._source.position()) != self._saved:
+            self.save(self._source)
+
+    def emit_news(self) -> None:
+        self._session.emit_report(only_news=True)
+
+    def report(self) -> Json:
+        return self._session.report()
+
+    def progress(self) -> Progress:
+        return self._source.progress()
 
     def _check_learned(self) -> None:
         session = self._session
         if not session.watch.passes:
             for notice in session.decoder.finish():
                 log.info("%s", notice)
-        if session.conduct.learning and (not session.records or session.featureless):
-            if not session.records and session.report().get("late_labels", {}).get("waiting"):
-                return
-            self._flush()  # the dead letters may say why
-            raise StreamlearnError(f"Nothing was learned: {session.why_nothing()}.")
+        waiting = not session.records and session.report().get("late_labels", {}).get("waiting")
+        if session.conduct.learning and not waiting:
+            self._loop.check_learned([session], session.records)
         if not session.conduct.learning and session.rejects.count and not session.rows:
             raise StreamlearnError(f"Nothing was predicted: {session.why_nothing()}.")
 

@@ -1,5 +1,6 @@
 """`publish` and `consume` on a real broker."""
 
+import random
 import socket
 import urllib.error
 import urllib.request
@@ -51,6 +52,23 @@ def test_a_file_gives_the_same_events_replayed_or_consumed(broker, client):
     assert consumed.summary["state"] == "cycling"
     lines = [line | {"position": as_record(line["position"])} for line in lines_of("consumed")]
     assert lines == lines_of("replayed")
+
+
+def test_a_backlog_keyed_by_regions_of_unequal_noise_is_learned_as_its_replay(
+    broker, client, new_topic
+):
+    rng, topic, records = random.Random(0), new_topic(4, {"retention.ms": "-1"}), []
+    for n in range(24_000):
+        a, flipped = round(rng.gauss(0, 1), 3), rng.random() < (0, 0, 0.05, 0.2)[n % 4]
+        records.append({"a": a, "label": (a > 0) != flipped})
+    for region in range(4):
+        values, stamps = encoded(records[region::4]), range(region + 1, len(records) + 1, 4)
+        kafka.produce(broker, topic, values, partition=region, timestamps=stamps)
+    replayed = run("replay", write_lines("d.jsonl", records))
+    consumed = run("consume --until-end", on(broker, topic, client))
+    assert consumed.events("drift") == replayed.events("drift") == []
+    for field in ("records", "updates", "rolling_accuracy"):
+        assert consumed.summary[field] == replayed.summary[field]
 
 
 def test_publish_keeps_its_pace_and_names_bad_records(broker, new_topic):

@@ -262,7 +262,7 @@ def test_each_pass_over_a_small_file_is_saved(monkeypatch):
         write(path, state)
 
     monkeypatch.setattr(file, "write", note)
-    monkeypatch.setattr("streamlearn.run.runner.SAVING_SHARE", float("inf"))
+    monkeypatch.setattr("streamlearn.run.loop.SAVING_SHARE", float("inf"))
     write_lines("data.jsonl", noisy_records(50))
     run(REPLAY, "--epochs 3 --keep-going --checkpoint-seconds 0")
     assert passes == {0, 1, 2, 3}
