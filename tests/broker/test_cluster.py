@@ -70,7 +70,7 @@ class Daemons:
     def __init__(self, brokers, clients, start, folder):
         self.brokers, self.clients, self._start, self._folder = brokers, clients, start, folder
         self.topic = kafka.create_topic(brokers, replicas=SPREAD)
-        self.fed, self.enough = 0, threading.Event()
+        self.fed, self.delivered, self.enough = 0, 0, threading.Event()
         self.running, self.ports, self.recoveries = {}, {}, []
         kafka.allow(brokers, "topic", self.topic, "read")
         for client in clients:
@@ -113,7 +113,10 @@ class Daemons:
             for n in range(self.fed, self.fed + 12):
                 writer.produce(self.topic, values[n % len(values)], partition=n % len(SPREAD))
             self.fed += 12
+            if not writer.flush(0.2):
+                self.delivered = self.fed
         assert writer.flush(kafka.PATIENCE_SECONDS) == 0
+        self.delivered = self.fed
 
     def page(self, process, path):
         assert process.poll() is None, process.so_far().err
@@ -123,15 +126,27 @@ class Daemons:
     def settle(self, after):
         """Until each daemon is well, and has learned and committed all that was fed by now."""
         until_in_sync(self.brokers)
-        began, fed = time.monotonic(), self.fed
-        for name, processes in self.running.items():
-            eventually(lambda name=name: sum(kafka.committed(self.brokers, name).values()) >= fed)
-            for process in processes:
-                eventually(lambda process=process: self.page(process, "health"))
-            if name.startswith("group"):
-                eventually(lambda processes=processes: share_all(processes, len(SPREAD)))
-        self.recoveries.append(time.monotonic() - began)
-        print(f"{after}: all well and caught up {self.recoveries[-1]:.1f} s after the cluster")
+        began, fed, took = time.monotonic(), self.fed, {}
+
+        def note(what, condition):
+            eventually(condition)
+            took[what] = round(time.monotonic() - began, 1)
+
+        def caught_up(name):
+            committed = sum(kafka.committed(self.brokers, name).values())
+            shared = "alone" in name or share_all(self.running[name], len(SPREAD))
+            return committed >= fed and shared
+
+        def well():
+            return all(self.page(process, "health") for process in self.ports)
+
+        note("/health", well)
+        note("the tests' own producer", lambda: self.delivered >= fed)
+        for name in self.running:
+            note(name, lambda name=name: caught_up(name))
+        eventually(well)
+        self.recoveries.append(took["/health"])
+        print(f"{after}; seconds from the cluster until", took)
 
     def check_exact(self):
         self.settle("the end")

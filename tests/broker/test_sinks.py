@@ -27,7 +27,9 @@ def open_sink(cluster):
 
 
 def predicted(count, keys=None, rows=None, ids=None):
-    batch = SimpleNamespace(partition=2, offsets=np.arange(count), ids=ids, message_keys=keys)
+    batch = SimpleNamespace(
+        partitions=np.full(count, 2), offsets=np.arange(count), ids=ids, message_keys=keys
+    )
     served = np.zeros(count if rows is None else len(rows), np.int64)
     return Predictions(batch, served, ["yes"], np.full(len(served), 0.75), rows)
 
