@@ -59,6 +59,7 @@ class SavedReading(Saved):
     category: tuple[str, ...]
     missing: tuple[str, ...]
     default_label: str | None
+    weight: str | None
 
 
 class SavedLabels(Saved):
@@ -112,4 +113,5 @@ class SavedDecoder(Saved):
     tallies: dict[str, SavedTally]
     survey: SavedSurvey
     changes: Count
+    repeated: Count
     spellings: SavedSpellings

@@ -12,8 +12,7 @@ from streamlearn.checkpoint.schema import Array, require
 
 Fields = dict[str, Any]
 
-_NEW_OPTIONS: Fields = {"category": [], "missing": [], "default_label": None}
-_LAST_JUDGED_AT = 128_000
+_NEW_OPTIONS: Fields = {"category": [], "missing": [], "default_label": None, "weight": None}
 _ERA_COLUMN, _FIRST_LANE, _LANES = 3, 4, 5
 _SHORT, _LONG, _MOVED = 1, 2, 4
 _FADE_AN_ERA = np.array([1 - 1 / 30, 1 - 1 / 1000]) ** 4096
@@ -30,6 +29,7 @@ def migrated(saved: Fields) -> Fields:
         report = _unpack_snapshot(saved, fields, learner["labels"]) | report
         saved["position"] = place.pop("position", None)
         saved["partition"] = {"number": place.pop("partition"), "last": None} | place
+    repeated = saved.get("repeated", 0)
     if "watch" in saved:
         require(saved.pop("rejected") == report["rejected"], "the count of rejects")
         saved["progress"] = _progress(saved, fields, options, report)
@@ -37,7 +37,7 @@ def migrated(saved: Fields) -> Fields:
         saved["position"] = _file_position(position)
     return saved | {
         "options": options | _NEW_OPTIONS,
-        "fields": _decoder(fields),
+        "fields": _decoder(fields) | {"repeated": repeated},
         "learner": learner and migrated_learner(learner),
         "pickle": pickled,
         "report": report,
@@ -164,7 +164,7 @@ def _profile(old: Fields, mixed: bool) -> Fields:
 
 
 def _tally(old: Fields) -> Fields:
-    """A field that was left out for good at its last judgement starts to be counted again."""
-    if old["out"] and old["values"] == _LAST_JUDGED_AT:
+    """A field that was left out for good starts to be counted again."""
+    if old["out"] and old["settled"]:
         return old | {"values": 0, "settled": False}
     return old

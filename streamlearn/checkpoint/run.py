@@ -45,6 +45,7 @@ class SavedOptions(Saved):
     category: tuple[str, ...]
     missing: tuple[str, ...]
     default_label: str | None
+    weight: str | None
 
 
 class SavedLabelFigures(Saved):

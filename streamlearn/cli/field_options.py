@@ -15,5 +15,6 @@ fields = together(
         "--missing", "TEXT", "What marks a gap, in place of NA and so on. Repeats.", multiple=True
     ),
     option("--default-label", "VALUE", "The label of a record that has none."),
+    option("--weight", "NAME", "The field that says how much a record counts."),
     record_id,
 )

@@ -21,6 +21,7 @@ from streamlearn.fields.state import State
 from streamlearn.fields.survey import SURVEYED_RECORDS
 from streamlearn.fields.terms import Terms
 from streamlearn.fields.times import read_times
+from streamlearn.fields.weights import read_weights
 from streamlearn.formats.cells import NO_INTS, Cells
 from streamlearn.formats.chunks import Chunk, Table
 from streamlearn.formats.dialect import Dialect
@@ -53,6 +54,8 @@ class Decoder:
         self._fields = Matching(reading, State.restore(state) if state else None, training)
         self._state, self._training = self._fields.state, training
         self._good = self._rejected = 0
+        self._is_repeat = bool(self._state.repeated)
+        """Whether an earlier pass has counted the latest record."""
         self._first_reject = ""
         self._notices: list[str] = []
         """For the next batch."""
@@ -84,17 +87,25 @@ class Decoder:
         return self._state.saved()
 
     def left_out(self) -> set[str]:
-        """The fields that are left out now, for good or not, because their values do not repeat."""
+        """The fields that are left out now, because their values do not repeat."""
         return self._fields.repeats.left_out()
 
-    def end_pass(self) -> Batch:
-        """Judge the fields still unjudged, and stop counting: another pass is no repetition."""
-        changes = self._fields.repeats.settle()
+    def end_pass(self, records: int = 1 << 62) -> Batch:
+        """Judge the fields by a file of this many records, which are not counted a second time.
+
+        Records that are added to the file are counted, and may bring a field back.
+        """
+        changes, self._state.repeated = self._fields.repeats.judge(), records
+        self._is_repeat = True
         self.labels.end_pass()
         terms = Terms([], self._fields.roles)
         nothing = Contents([], np.empty((0, 0)), terms, NO_INTS, NO_INTS, np.zeros(0))
         self._notices += self._report()
         return self._batch(nothing, NO_INTS, changes)
+
+    def reopen(self) -> None:
+        """The input is another one, so no earlier pass has counted any of its records."""
+        self._state.repeated, self._is_repeat = 0, False
 
     def finish(self) -> list[str]:
         """The notices still owed at the end. Raises if `predict` was given a changed field."""
@@ -160,11 +171,18 @@ class Decoder:
         cells = self._cells(chunk, span)
         contents, unusable = Contents.of(cells, self._fields.roles)
         times = read_times(chunk, span, cells.times, self._state.reading.time, cells.faults)
+        weights = read_weights(cells.weights, self._fields.roles, cells.faults)
+        repeated = (
+            bisect(chunk.offsets, self._state.repeated) - first if self._state.repeated else 0
+        )
         # A field that is left out rejects nothing, so the rows before must first have judged it.
         textual = {*self._state.tallies, *contents.present[1]} if unusable else ()
-        starts = sorted({0, *(row for row, name, _ in unusable if name in textual)})
-        for start, stop in pairwise([*starts, len(rows)]):
+        starts = {0, *(row for row, name, _ in unusable if name in textual)}
+        starts |= {repeated} if 0 < repeated < len(contents) else set()
+        for start, stop in pairwise([*sorted(starts), len(rows)]):
             out, end = self.left_out(), min(stop, len(contents))
+            if start < end:
+                self._is_repeat = start < repeated
             faults = {row: cause for row, cause in cells.faults.items() if start <= row < end}
             for row, name, cause in unusable[bisect(unusable, (start,)) : bisect(unusable, (end,))]:
                 if name not in out:
@@ -177,6 +195,7 @@ class Decoder:
                 since, edge = edge, int(good[part.stop]) if part.stop < len(good) else stop
                 batch.ids = _chosen(cells.ids, own)
                 batch.times = None if times is None else times[own]
+                batch.weights = None if weights is None else weights[own]
                 self._place(batch, chunk, own + first, faults, range(first + since, first + edge))
                 yield batch
 
@@ -187,7 +206,7 @@ class Decoder:
         if not self._training:
             return rows, np.full(len(rows), NO_LABEL)
         codes = cells.label_codes[rows]
-        indexes, refused = self.labels.encode(codes, cells.labels, self._notices)
+        indexes, refused = self.labels.encode(codes, cells.labels, self._notices, self._is_repeat)
         if refused:
             bad = np.isin(codes, list(refused))
             faults |= {row: refused[cells.label_codes[row]] for row in rows[bad].tolist()}
@@ -204,7 +223,7 @@ class Decoder:
             out ^= {change.name for change in now}
             part = contents.only(np.arange(start, stop)).without(out)
             batch = self._batch(part, labels[start:stop], now)
-            batch.withheld = tuple(sorted(out - self._fields.repeats.settled())) if out else ()
+            batch.withheld = () if self._is_repeat else tuple(sorted(out))
             yield batch, slice(start, stop)
 
     def _batch(self, contents: Contents, labels: Ints, changes: list[Change]) -> Batch:
@@ -234,7 +253,7 @@ class Decoder:
         if not self._training:
             self._familiar.watch(contents)
             return []
-        changes = self._fields.repeats.count(contents)
+        changes = [] if self._is_repeat else self._fields.repeats.count(contents)
         self._notices += self._state.survey.watch(contents, self._state.reading, self._state.codes)
         if self._state.survey.records >= SURVEYED_RECORDS and (report := self._report()):
             self._notices += report

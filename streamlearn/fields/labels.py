@@ -37,7 +37,7 @@ class LabelState:
     gaps: dict[str, int] = field(default_factory=dict)
     """How many records had no label, by what they had instead."""
     counted: int | None = None
-    """Once a pass has ended, the labelled records in it. Gaps are then no longer counted."""
+    """Once a pass has ended, the labelled records, each counted once."""
 
 
 class Labels:
@@ -73,7 +73,7 @@ class Labels:
             self.state.values.append(value)
 
     def encode(
-        self, codes: Ints, spellings: Sequence[Written], notices: list[str]
+        self, codes: Ints, spellings: Sequence[Written], notices: list[str], is_repeat: bool
     ) -> tuple[Ints, dict[int, str]]:
         """Take in the labels of records, given as indexes into `spellings`.
 
@@ -87,21 +87,23 @@ class Labels:
         for code in used:
             try:
                 if (value := self._read(spellings[code])) is None:
-                    value = self._gap(spellings[code], int(counts[code]))
+                    value = self._gap(spellings[code], 0 if is_repeat else int(counts[code]))
                 if value is not None:
                     values[code] = value
             except BadRecord as fault:
                 refused[code] = str(fault)
         indexes, labelled = np.full(len(spellings), NO_LABEL), np.zeros(len(spellings), bool)
         labelled[list(values)] = True
-        so_far = state.labelled + np.cumsum(labelled[codes])
+        before, so_far, row = state.labelled, state.labelled, 0
         for code, value in values.items():
+            so_far, row = so_far + int(labelled[codes[row : firsts[code]]].sum()), firsts[code]
             try:
-                indexes[code] = self._index(value, int(so_far[firsts[code]]), notices)
+                indexes[code] = self._index(value, so_far + 1, notices)
             except BadRecord as fault:
-                refused[code] = str(fault)
-        before = state.labelled
-        state.labelled += int(counts[indexes != NO_LABEL].sum())
+                refused[code], labelled[code] = str(fault), False
+        state.labelled += int(counts[labelled].sum())
+        if state.counted is not None and not is_repeat:
+            state.counted += state.labelled - before
         if before < _LATE <= state.labelled:
             notices += self._no_positives()
         return indexes, refused
@@ -139,7 +141,7 @@ class Labels:
         return len(state.values) == 1 if self._positive is None else state.negatives == []
 
     def _gap(self, spelling: Written, count: int) -> Label | None:
-        if self._default is None and self.state.counted is None:
+        if self._default is None and count:
             text = str(spelling or "").strip().upper()
             self.state.gaps[text] = self.state.gaps.get(text, 0) + count
         return self._default
@@ -203,8 +205,13 @@ class Labels:
 
     def _admit(self, value: Label, labelled: int, notices: list[str]) -> int:
         values = self.state.values
-        if labelled <= 2 * MAX_LABELS:  # later, a few odd records must not stop the stream
+        if 2 * (len(values) + 1) > labelled:  # else a few odd records must not stop the stream
             self._refuse_continuous([*values, value], labelled)
+        if isinstance(value, float) and self._fractions(values) >= _MOST_FRACTIONS:
+            raise BadRecord(
+                f"its label {quoted(value)} is one more fraction among the labels, as if they were "
+                "amounts; bin them, or give the label to --category if they are codes"
+            )
         if len(values) >= self.limit:
             raise BadRecord(
                 f"its label {quoted(value)} is new, and {self.limit:,} labels are the limit; "
@@ -216,12 +223,16 @@ class Labels:
         values.append(value)
         return len(values) - 1
 
+    def _fractions(self, values: list[Any]) -> int:
+        return 0 if self._are_names else list(map(type, values)).count(float)
+
     def _refuse_continuous(self, values: list[Any], labelled: int) -> None:
         numbers = [value for value in values if not (isinstance(value, str) or self._are_names)]
-        fractions = sum(isinstance(value, float) for value in numbers)
         # Class numbers lie close together, so many of them are not yet a quantity.
         scattered = len(numbers) >= 100 and max(numbers) - min(numbers) > 2 * MAX_LABELS
-        if fractions > _MOST_FRACTIONS or (scattered and len(numbers) > 0.7 * labelled):
+        if self._fractions(values) > _MOST_FRACTIONS or (
+            scattered and len(numbers) > 0.7 * labelled
+        ):
             what = "is continuous"
         elif len(values) > MAX_LABELS:
             what = "is continuous" if 2 * len(numbers) > len(values) else "is nearly always new"

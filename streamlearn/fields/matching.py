@@ -35,7 +35,7 @@ class Matching:
         is_new = reading.id != self.state.reading.id
         self._new_id = [reading.id] if reading.id is not None and is_new else []
         if earlier and not training:
-            reading = replace(earlier, id=reading.id, time=None)
+            reading = replace(earlier, id=reading.id, time=None, weight=None)
         self._asked = reading
         self._told: set[str] = set()
         self._use_known_keys()

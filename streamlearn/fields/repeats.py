@@ -33,6 +33,7 @@ class Tally:
     values: int = 0
     out: bool = False
     settled: bool = False
+    """Whether it is used for good, and no longer counted."""
     sketch: list[tuple[int, int]] = field(default_factory=list)
     """The smallest hashes with their counts: a fair sample of the distinct values."""
 
@@ -58,9 +59,6 @@ class Tally:
         # The sample may miss one very common value, which this rougher estimate would show.
         distinct = _SKETCH_SIZE * _HASHES / (self.sketch[-1][0] + 1)
         return _MOST_DISTINCT * sampled < _SKETCH_SIZE and 2 * distinct > self.values
-
-    def settle(self) -> None:
-        self.settled, self.sketch = True, []
 
 
 class Change(NamedTuple):
@@ -89,10 +87,6 @@ class Repeats:
 
     def left_out(self) -> set[str]:
         return {name for name, tally in self.tallies.items() if tally.out}
-
-    def settled(self) -> set[str]:
-        """The fields that are left out for good."""
-        return {name for name, tally in self.tallies.items() if tally.settled and tally.out}
 
     def count(self, contents: Contents) -> list[Change]:
         """Count the categories of some records. Returns the changes, in order."""
@@ -134,11 +128,11 @@ class Repeats:
             if goal >= _USED_FOR_GOOD_AT and not out:
                 break
             rows, hashes = rows[needed:], hashes[needed:]
-        tally.settle()
+        tally.settled, tally.sketch = True, []
         return changes
 
-    def settle(self) -> list[Change]:
-        """Judge each field by all its values, and stop counting."""
+    def judge(self) -> list[Change]:
+        """Judge each field now, by all its values so far."""
         changes = []
         for name, tally in self.tallies.items():
             if not tally.settled and tally.values >= _FEWEST_TO_JUDGE:
@@ -147,5 +141,4 @@ class Repeats:
                 if out != tally.out:
                     tally.out = out
                     changes.append(Change(0, name, out))
-            tally.settle()
         return sorted(changes)

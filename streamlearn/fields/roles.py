@@ -16,7 +16,7 @@ INDEX_NAMES = ("", INDEX, f"{INDEX}.1", "...1", "__index_level_0__")
 class Role(Enum):
     IGNORED = auto()
     RESERVED = auto()
-    """The label, the id or the time: it describes the record, and is never a feature."""
+    """The label, id, time or weight: it describes the record, and is never a feature."""
     WORDS = auto()
     NAMES = auto()
     """Its values are categories, whatever they look like."""
@@ -45,9 +45,8 @@ class Roles:
             for name in reading.drop
             if not any(f"{other}.".startswith(f"{name}.") for other in written)
         )
-        self.request = Request(
-            reading.label, reading.id, reading.time, written, dropped, self.is_feature
-        )
+        reserved = reading.label, reading.id, reading.time, reading.weight
+        self.request = Request(*reserved, written, dropped, self.is_feature)
 
     def is_feature(self, name: str) -> bool:
         return self.of(name) not in _NO_FEATURES

@@ -21,8 +21,9 @@ class Request:
     label: str
     id: str | None
     time: str | None
+    weight: str | None
     as_written: frozenset[str]
-    """The fields, those three among them, whose values must not be parsed."""
+    """The fields, those four among them, whose values must not be parsed."""
     dropped: frozenset[str]
     """The fields whose contents need not be looked at."""
     is_feature: Callable[[str], bool]
@@ -48,6 +49,7 @@ class Cells:
     labels: Sequence[Written]
     ids: list[Any] | None
     times: list[Any] | None
+    weights: list[Any] | None
     faults: dict[int, str]
     """Why a record cannot be read, by row."""
 

@@ -69,13 +69,15 @@ class JsonReader:
             order = np.argsort(rows, kind="stable")
             factors = np.concatenate((np.ones(count * len(grid)), factors))[order]
             rows, codes = rows[order], codes[order]
-        ids, times = (
+        ids, times, weights = (
             None if name is None else _single(name, lists[name], faults)
-            for name in (request.id, request.time)
+            for name in (request.id, request.time, request.weight)
         )
         labels = _coded_as_written(lists[request.label])
         scaled = factors if misfits else None
-        return Cells(names, columns, terms, rows, codes, scaled, *labels, ids, times, faults)
+        return Cells(
+            names, columns, terms, rows, codes, scaled, *labels, ids, times, weights, faults
+        )
 
     def _columns(self, structs: list[Any]) -> tuple[list[str], Floats, dict[str, list[Any]]]:
         """The fields of numbers, their table, and the values of each other field."""
@@ -173,10 +175,11 @@ def _written(value: Any) -> Written:
 
 
 def _single(name: str, values: list[Any], faults: dict[int, str]) -> list[Any]:
-    """Ids or times as JSON holds them. A list or object is added to the faults."""
+    """Ids, times or weights as JSON holds them. A list or object is added to the faults."""
     if not {Numeral, list, dict} & set(map(type, values)):
         return values
     for row, value in enumerate(values):
         if isinstance(value, list | dict):
             faults.setdefault(row, f"field {quoted(name)} is a list or object; give one value")
+            values[row] = None
     return [read_id(value) if type(value) is Numeral else value for value in values]

@@ -44,6 +44,13 @@ def table_cells(table: Table, names: Sequence[str], request: Request, rows: slic
             return frame.to_series(names.index(name))
         return pl.repeat(None, len(frame), dtype=pl.String, eager=True)
 
+    weights = None
+    if request.weight is not None:
+        weights = column(request.weight).to_list()
+        if request.weight in names and (own := names.index(request.weight)) in numbers.columns:
+            read = values[:, numbers.columns.index(own)]  # with the column's decimal mark
+            weights = np.where(np.isnan(read), np.array(weights, object), read).tolist()
+            parsed.add(own)
     chosen = list(places.values())
     span = slice(min(chosen, default=0), max(chosen, default=-1) + 1)  # which needs no copy
     label_codes, _, labels = _coded([column(request.label)], {})
@@ -58,6 +65,7 @@ def table_cells(table: Table, names: Sequence[str], request: Request, rows: slic
         labels,
         ids=None if request.id is None else _ids(column(request.id)),
         times=None if request.time is None else column(request.time).to_list(),
+        weights=weights,
         faults={
             row - rows.start: cause
             for row, column, cause in reversed(numbers.doubts)

@@ -83,6 +83,8 @@ class Batch:
     message_keys: Sequence[bytes | None] | None = None
     times: Floats | None = None
     """Seconds, in the records' own time (NaN if unknown); only when asked for."""
+    weights: Floats | None = None
+    """Each record's sample weight, from 0 to `MAX_SAMPLE_WEIGHT`; only with `--weight`."""
     rejects: Sequence[Reject] = ()
     notices: Sequence[str] = ()
     left_out: Sequence[str] = ()

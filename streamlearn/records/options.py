@@ -22,11 +22,14 @@ class Reading:
     """The texts that mark a gap, in place of the usual ones."""
     default_label: str | None = None
     """The label of a record that has none."""
+    weight: str | None = None
+    """The field that says how much a record counts. Never a feature."""
 
     @property
     def reserved(self) -> tuple[str, ...]:
         """The fields that describe a record, and so are never features."""
-        return tuple(name for name in (self.label, self.id, self.time) if name is not None)
+        names = self.label, self.id, self.time, self.weight
+        return tuple(name for name in names if name is not None)
 
     @property
     def named(self) -> tuple[str, ...]:
@@ -43,6 +46,7 @@ class Reading:
             category=tuple(spell("category", name) for name in self.category),
             id=self.id and spell("id", self.id),
             time=self.time and spell("time", self.time),
+            weight=self.weight and spell("weight", self.weight),
         )
 
     def after(self, earlier: "Reading", spell: Callable[[str], str] = str) -> "Reading":

@@ -61,7 +61,8 @@ def test_a_two_label_model_learns_and_answers_in_the_users_labels(pair):
     run("replay d.csv --model own_models:logistic --predictions p")
     assert [repr(line["prediction"]) for line in lines_of("p")[-2:]] == [*map(repr, pair[::-1])]
     Path("d.csv").write_text(rows + "0,7\n")
-    assert "--positive" in refused("replay d.csv --model own_models:logistic")
+    assert run("replay d.csv --model own_models:logistic --rejects r").summary["rejected"] == 1
+    assert "--positive" in Path("r").read_text()
 
 
 def test_a_compared_model_that_fails_does_not_stop_the_run():

@@ -144,9 +144,9 @@ def test_one_common_value_among_rare_ones_keeps_a_field():
 def test_later_passes_are_not_repeats():
     records = [{"id": f"s{index}", "hue": f"h{index % 3}", "label": 1} for index in range(40)]
     decoder = decode(messages(records)).decoder
-    ending = decoder.end_pass()
+    ending = decoder.end_pass(40)
     assert (len(ending), ending.left_out) == (0, ["id"])
-    again = decode(messages(records * 30), decoder.state())
+    again = decode([*messages(records)] * 30, decoder.state())
     assert again.features == [{f"hue={record['hue']}": 1} for record in records] * 30
 
 

@@ -180,3 +180,38 @@ def test_a_damaged_state_is_refused(old, new):
     assert msgspec.json.decode(text, type=SavedDecoder) == state
     with pytest.raises(msgspec.ValidationError):
         msgspec.json.decode(text.replace(old, new), type=SavedDecoder)
+
+
+def test_a_weight_is_a_number_that_is_no_feature(file):
+    path = file("W;x;label\n1,5;1;a\n;2;a\n-1;3;a\nheavy;4;a\n0;5;a\ninf;6;a\nNA;7;a\n")
+    lists = [{"W": [1], "x": 8}, {"W": {"a": 1}, "x": 9}]
+    for result in read(path, weight="w"), decode(messages(published(path) + lists, 2), weight="w"):
+        assert result.features == [{"x": 1}, {"x": 2}, {"x": 5}, {"x": 7}]
+        assert [w for batch in result.batches for w in batch.weights] == [1.5, 1, 0, 1]
+        assert all("'W'" in cause for *_, cause in result.rejects)
+        for text in "W,x\nheavy,1\n", "x\n1\n":
+            predicted = read(file(text), state=result.decoder.state(), training=False)
+            assert predicted.features == [{"x": 1}] and predicted.batches[-1].weights is None
+
+
+@pytest.mark.parametrize("size", [7, 10_000])
+def test_stray_fractions_among_labels_are_only_rejected(size):
+    labels = [0, 1] * 100 + [n + 0.5 for n in range(24)] + [0, 1]
+    result = decode(messages([{"x": 1, "label": label} for label in labels], size))
+    assert result.labels == [*labels[:220], 0, 1] and len(result.rejects) == 4
+
+
+@pytest.mark.parametrize("same_file", [True, False])
+def test_new_records_after_a_pass_bring_a_field_back(same_file):
+    first = [{"user": f"u{n}", "label": n % 2 or None} for n in range(300)]
+    decoder = decode(messages(first)).decoder
+    decoder.end_pass(300)
+    again = decode(messages(first), decoder.state())
+    assert not any(again.features) and not any(batch.withheld for batch in again.batches)
+    decoder = Decoder(Reading(), again.decoder.state())
+    if not same_file:
+        decoder.reopen()
+    [chunk] = messages(first * (1 + same_file))
+    *_, without, back = decoder.decode(chunk)
+    assert without.withheld == ("user",) and len(without) == 199
+    assert back.record(0) == {"user": "u199"} and "300 of 600" in decoder.notes()[0]
