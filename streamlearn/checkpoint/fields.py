@@ -113,5 +113,6 @@ class SavedDecoder(Saved):
     tallies: dict[str, SavedTally]
     survey: SavedSurvey
     changes: Count
+    timestamps: dict[str, Annotated[int, Meta(ge=0, le=3)]] | None
     repeated: Count
     spellings: SavedSpellings

@@ -142,6 +142,7 @@ def _decoder(old: Fields) -> Fields:
         "reading": old["reading"] | _NEW_OPTIONS,
         "dialect": old["dialect"] and _dialect(old["dialect"], old["columns"]),
         "codes": [],
+        "timestamps": None,  # they were categories, or left out
         "indexes": [],  # such a column was a feature, and has its weight
         "labels": old["labels"] | {"negatives": None, "gaps": {}, "counted": None},
         "tallies": {name: _tally(tally) for name, tally in old["tallies"].items()},

@@ -1,15 +1,12 @@
 """Finds digits with a leading zero, such as the postcode 01276, which show a field to be codes."""
 
-import re
 from contextlib import suppress
 from typing import Any
 
 from streamlearn.errors import BadRecord
 from streamlearn.formats.chunks import Chunk, Table
 from streamlearn.formats.json_text import load
-from streamlearn.records.values import leaves
-
-_LEADING_ZERO = re.compile(r"\s*0[0-9]+\s*")
+from streamlearn.records.values import LEADING_ZERO, leaves
 
 
 def leading_zeros(chunk: Chunk, names: Any, rows: int) -> dict[int, dict[str, str]]:
@@ -21,6 +18,6 @@ def leading_zeros(chunk: Chunk, names: Any, rows: int) -> dict[int, dict[str, st
                 values: Any = zip(names, chunk.written().row(row), strict=True)
             else:
                 values = leaves(load(chunk.values[row])).items()
-            if zeros := {n: v for n, v in values if type(v) is str and _LEADING_ZERO.fullmatch(v)}:
+            if zeros := {n: v for n, v in values if type(v) is str and LEADING_ZERO.fullmatch(v)}:
                 found[row] = zeros
     return found

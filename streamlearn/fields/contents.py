@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from streamlearn.fields.roles import Roles
-from streamlearn.fields.terms import CATEGORY, NOTHING, NUMBER, Terms, field_keys
+from streamlearn.fields.terms import CATEGORY, NOTHING, NUMBER, TIME_PART, Terms, field_keys
 from streamlearn.formats.cells import Cells
 from streamlearn.jit import Floats, Ints, Mask, StridedTable
 from streamlearn.records.batch import Features
-from streamlearn.records.values import read_text
+from streamlearn.records.values import is_plain
 
 
 @dataclass
@@ -101,8 +101,10 @@ class Contents:
             if isinstance(value, float):
                 value = number
             elif as_learned and isinstance(value, str):
-                is_plain = terms.kinds[term] == CATEGORY and read_text(value) == value
-                value = value if is_plain else tuple(sorted(set(terms.pieces(term))))
+                if terms.kinds[term] != CATEGORY or not is_plain(value):
+                    value = tuple(sorted(set(terms.pieces(term))))
+            elif isinstance(value, str):
+                value = str(value)  # a user's model may keep it, and so pickle its class
             if value != ():
                 record[terms.names[terms.fields[term]]] = value
         return dict(sorted(record.items()))
@@ -114,7 +116,7 @@ class Contents:
     def features(self) -> Features:
         terms, column_names = self.terms, self.column_names
         starts, values, places = self._starts, self.numbers, terms.bounds[self.codes]
-        if (terms.kinds > CATEGORY).any():  # then an entry may have any number of keys
+        if (terms.kinds > TIME_PART).any():  # then an entry may have any number of keys
             counts = np.diff(terms.bounds)[self.codes]
             before = np.concatenate(([0], np.cumsum(counts)))
             places = np.repeat(places - before[:-1], counts) + np.arange(before[-1])

@@ -21,6 +21,7 @@ from streamlearn.fields.state import State
 from streamlearn.fields.survey import SURVEYED_RECORDS
 from streamlearn.fields.terms import Terms
 from streamlearn.fields.times import read_times
+from streamlearn.fields.timestamps import split_timestamps
 from streamlearn.fields.weights import read_weights
 from streamlearn.formats.cells import NO_INTS, Cells
 from streamlearn.formats.chunks import Chunk, Table
@@ -60,7 +61,8 @@ class Decoder:
         self._notices: list[str] = []
         """For the next batch."""
         needed = [] if training else self._fields.needed()
-        self._familiar = Familiarity(self._state.survey.profiles, needed)
+        timestamps = () if training else self._state.timestamps or ()
+        self._familiar = Familiarity(self._state.survey.profiles, needed, timestamps)
 
     @property
     def labels(self) -> Labels:
@@ -169,6 +171,9 @@ class Decoder:
             return
         first, span = rows.start, slice(rows.start, rows.stop)
         cells = self._cells(chunk, span)
+        if (orders := self._state.timestamps) is not None:
+            cells, notices = split_timestamps(cells, self._fields.roles, orders, self._state.survey)
+            self._notices += notices
         contents, unusable = Contents.of(cells, self._fields.roles)
         times = read_times(chunk, span, cells.times, self._state.reading.time, cells.faults)
         weights = read_weights(cells.weights, self._fields.roles, cells.faults)

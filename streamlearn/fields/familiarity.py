@@ -6,7 +6,9 @@ from collections.abc import Collection
 from streamlearn.errors import StreamlearnError, listed, quoted
 from streamlearn.fields.contents import Contents
 from streamlearn.fields.survey import KNOWN_KEYS, Profile
+from streamlearn.fields.terms import TIME_PART
 from streamlearn.records.keys import category_key, number_key
+from streamlearn.records.timestamps import HOUR, WEEKDAY
 
 _ENOUGH = 1000
 _FEWEST_TO_REFUSE = 10
@@ -17,9 +19,14 @@ _SYNONYMS = [("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n")]
 class Familiarity:
     """Watches each field until it has a value that the model can use."""
 
-    def __init__(self, profiles: dict[str, Profile], needed: Collection[str]) -> None:
-        self.unseen = set(needed)
+    def __init__(
+        self, profiles: dict[str, Profile], needed: Collection[str], timestamps: Collection[str]
+    ) -> None:
+        self.unseen, self._timestamps = set(needed), set(timestamps)
         self._profiles = {name: profiles[name] for name in needed if name in profiles}
+        self._profiles |= {
+            name: Profile("timestamps") for name in timestamps if name not in profiles
+        }
         self._strangers: dict[str, set[str | float]] = {}
         self._records: Counter[str] = Counter()
 
@@ -29,15 +36,19 @@ class Familiarity:
             return
         (numeric, texts), terms = contents.present, contents.terms
         self.unseen -= {*numeric, *texts}
-        for name in self._profiles.keys() & {*numeric, *texts}:
+        timed = {n.rpartition(".")[0] for n, own in texts.items() if TIME_PART in terms.kinds[own]}
+        self.unseen -= timed
+        for name in self._profiles.keys() & {*numeric, *texts, *timed}:
             profile = self._profiles[name]
             has_known_text = name in texts and profile.knows(terms, texts[name])
-            if has_known_text or (name in numeric and profile.numbers):
+            has_known_time = name in timed and name in self._timestamps
+            if has_known_text or has_known_time or (name in numeric and profile.numbers):
                 del self._profiles[name]
                 self._strangers.pop(name, None)
             elif self._records[name] < _ENOUGH:
                 records = map(contents.record, range(min(len(contents), _ENOUGH)))
-                values = [record[name] for record in records if name in record]
+                given = [name, f"{name}.{HOUR}", f"{name}.{WEEKDAY}"] if name in timed else [name]
+                values = [record[field] for record in records for field in given if field in record]
                 self._records[name] += len(values)
                 self._strangers.setdefault(name, set()).update(values)
                 if self._records[name] >= _ENOUGH:

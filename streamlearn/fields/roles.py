@@ -7,7 +7,7 @@ from functools import lru_cache
 from streamlearn.formats.cells import Request
 from streamlearn.formats.dialect import INDEX
 from streamlearn.records.options import Reading
-from streamlearn.records.values import gap_marks, read_text
+from streamlearn.records.values import gap_marks, read_name, read_text
 
 INDEX_NAMES = ("", INDEX, f"{INDEX}.1", "...1", "__index_level_0__")
 """What pandas and R call a frame's row numbers when they write it."""
@@ -21,7 +21,7 @@ class Role(Enum):
     NAMES = auto()
     """Its values are categories, whatever they look like."""
     VALUES = auto()
-    """Each value is a number, a category or tags, as `records.values` reads it."""
+    """Each value is a number, a category, tags or a timestamp, as `records` reads it."""
 
 
 class Roles:
@@ -32,6 +32,7 @@ class Roles:
         numbers = (read_text(text) for text in reading.missing)
         self.missing_numbers = [number for number in numbers if isinstance(number, float)]
         self._dropped_parents = tuple(f"{name}." for name in reading.drop)
+        self._kept = frozenset(reading.keep)
         # Later lines overrule earlier ones.
         self._named = dict.fromkeys(set(indexes) - set(reading.keep), Role.IGNORED)
         self._named |= dict.fromkeys((*codes, *reading.category), Role.NAMES)
@@ -50,6 +51,11 @@ class Roles:
 
     def is_feature(self, name: str) -> bool:
         return self.of(name) not in _NO_FEATURES
+
+    def is_timestamp(self, name: str, text: str) -> bool:
+        """Whether a text that spells a timestamp counts as one in this field."""
+        is_gap = read_name(text, self.missing) is None
+        return self.of(name) is Role.VALUES and name not in self._kept and not is_gap
 
     def _of(self, name: str) -> Role:
         role = self._named.get(name, Role.VALUES)

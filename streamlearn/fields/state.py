@@ -30,6 +30,8 @@ class State:
     survey: Survey = field(default_factory=Survey)
     changes: int = 0
     """How often a field was left out or used again."""
+    timestamps: dict[str, int] | None = field(default_factory=dict)
+    """The fields that hold some, with their orders of day and month. None keeps them as text."""
     repeated: int = 0
     """The records of a file that an earlier pass has counted."""
     spellings: Spellings = field(default_factory=Spellings)

@@ -81,7 +81,7 @@ class Survey:
             if profile := self.profiles.get(name):
                 profile.kind, profile.numbers = "categories", False
             advice = "so its numbers are read as categories; give it to --keep if they are amounts"
-            notices += self._once("codes", name, f"holds {quoted(value)}, {advice}")
+            notices += self.once("codes", name, f"holds {quoted(value)}, {advice}")
         return notices
 
     def watch(self, contents: Contents, reading: Reading, codes: list[str]) -> list[str]:
@@ -118,7 +118,7 @@ class Survey:
         for name, profile in self.profiles.items():
             if profile.counter is not None and profile.seen == self.records >= _FEWEST_COUNTED:
                 advice = "It is used as a number; give it to --drop or --id if it only numbers them"
-                notices += self._once("counter", name, f"rises by one with each record. {advice}")
+                notices += self.once("counter", name, f"rises by one with each record. {advice}")
         return notices
 
     def _profile(self, record: dict[str, Value], reading: Reading) -> list[str]:
@@ -144,14 +144,14 @@ class Survey:
     def _odd_category(self, name: str, text: str) -> list[str]:
         what = f"holds {quoted(text)}, which is read as a category"
         if _WITH_UNIT.fullmatch(text):
-            return self._once("unit", name, f"{what}; write it as a bare number if it is one")
+            return self.once("unit", name, f"{what}; write it as a bare number if it is one")
         if _JSON.fullmatch(text):
             advice = "it is JSON inside a string, so write it out as fields of the record"
-            return self._once("json", name, f"{what}; {advice}")
+            return self.once("json", name, f"{what}; {advice}")
         return []
 
     def _mixes(self, name: str, what: str) -> list[str]:
-        return self._once(
+        return self.once(
             "mixed", name, f"mixes {what}. Numbers are read as numbers, and texts as categories"
         )
 
@@ -167,10 +167,10 @@ class Survey:
                 profile.absent = 0 if name in present else profile.absent + len(last)
                 if profile.absent >= _ABSENT_RECORDS:
                     what = "has stopped coming, and counts as missing; check if it was renamed"
-                    notices += self._once("stopped", name, what)
+                    notices += self.once("stopped", name, what)
         return notices
 
-    def _once(self, sort: str, name: str, what: str) -> list[str]:
+    def once(self, sort: str, name: str, what: str) -> list[str]:
         told = self.told.setdefault(sort, [])
         if name in told or len(told) >= _MOST_NOTICES:
             return []

@@ -13,9 +13,16 @@ from streamlearn.jit import Ints, compiled
 from streamlearn.records.keys import category_name, number_key
 from streamlearn.records.values import Value, read_name, read_value
 
-NOTHING, NUMBER, CATEGORY, TAGS, WORDS = range(5)
+NOTHING, NUMBER, CATEGORY, TIME_PART, TAGS, WORDS = range(6)
 
-_KINDS = {type(None): NOTHING, float: NUMBER, str: CATEGORY, tuple: TAGS}
+
+class TimePart(str):
+    """An hour or a weekday: a category, though an hour looks like a number."""
+
+    __slots__ = ()
+
+
+_KINDS = {type(None): NOTHING, float: NUMBER, str: CATEGORY, TimePart: TIME_PART, tuple: TAGS}
 _BETWEEN, _END = bytes([BETWEEN]), bytes([END])
 _ASCII_WORDS = bytes(
     byte if byte > 127 else ord(chr(byte).lower()) if chr(byte).isalnum() else BETWEEN
@@ -46,7 +53,7 @@ class Terms:
         self.numbers = np.array([v if type(v) is float else 1.0 for v in self.values])
         # A number has one piece, whose key is then replaced by its field's.
         self._pieces = [
-            value.encode() if type(value) is str else _pieces(value) for value in self.values
+            value.encode() if isinstance(value, str) else _pieces(value) for value in self.values
         ]
         if prose := [at for at, name in enumerate(self.names) if roles.of(name) == Role.WORDS]:
             self._cut_words(np.flatnonzero(np.isin(self.fields, prose) & (self.kinds == CATEGORY)))
@@ -98,6 +105,8 @@ def field_keys(names: Any) -> Ints:
 
 
 def _read(name: str, raw: Any, roles: Roles) -> Value | None:
+    if type(raw) is TimePart:
+        return raw
     role = roles.of(name)
     if role is Role.VALUES or raw is None:
         return read_value(name, raw, roles.missing)

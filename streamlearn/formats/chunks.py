@@ -17,6 +17,8 @@ MAX_RECORD_BYTES = 4 << 20
 TOO_LARGE = f"it is larger than {MAX_RECORD_BYTES >> 20} MB; shorten it, or check the line ends"
 NOT_TEXT = "it is not UTF-8 text; give the file's encoding with --encoding, such as cp1252"
 
+WHOLE_ROW = -1
+
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 """What `str.strip` removes."""
 
@@ -45,7 +47,8 @@ class Numbers:
     mixed: list[int]
     """Those of the columns in which such a cell is not empty."""
     doubts: Sequence[tuple[int, int, str]] = ()
-    """The row, the column and the cause of each number that reads in two ways."""
+    """The row, the column and the cause of each number that reads in two ways, and of each
+    `WHOLE_ROW` of totals."""
 
 
 @dataclass

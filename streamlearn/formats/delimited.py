@@ -11,6 +11,7 @@ from streamlearn.formats.chunks import MAX_RECORD_BYTES, NOT_TEXT, SPACES, TOO_L
 from streamlearn.formats.dialect import INDEX, Dialect
 from streamlearn.formats.numerals import COMMA, NO_NUMBERS, read_numbers
 from streamlearn.formats.rows import Row, split_row
+from streamlearn.formats.totals import Totals
 from streamlearn.jit import Ints, Mask
 from streamlearn.records.batch import NO_PARTITION, Reject, position
 from streamlearn.records.options import Reading
@@ -28,6 +29,7 @@ class DelimitedReader:
         cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
         self._strictly_quoted = f"^{cell}(?:{separator}{cell})*$"
         self._told: set[str] = set()
+        self._totals = Totals()
         named = set(map(folded, (*reading.reserved, *reading.text, *reading.category)))
         self._typed = [
             str(column)
@@ -76,6 +78,7 @@ class DelimitedReader:
             where = position(NO_PARTITION, records + before + len(rejects) + 1)
             rejects.append(Reject(before, where, faults[line], raw(line), line=lines + line + 1))
         numbers, notices = read_numbers(frame, self._dialect.names, self._dialect.marks)
+        numbers.doubts = [*self._totals.find(frame, numbers), *numbers.doubts]
         table = Table(
             self._dialect.names,
             frame,

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from streamlearn.formats.cells import NO_INTS, Cells, Request
-from streamlearn.formats.chunks import Numbers, Table
+from streamlearn.formats.chunks import WHOLE_ROW, Numbers, Table
 from streamlearn.formats.code_kernel import code_hashes
 from streamlearn.jit import Ints, StridedTable, compiled
 from streamlearn.records.values import MAX_MAGNITUDE, read_id
@@ -69,7 +69,7 @@ def table_cells(table: Table, names: Sequence[str], request: Request, rows: slic
         faults={
             row - rows.start: cause
             for row, column, cause in reversed(numbers.doubts)
-            if column in parsed and rows.start <= row < rows.stop
+            if (column in parsed or column == WHOLE_ROW) and rows.start <= row < rows.stop
         },
     )
 

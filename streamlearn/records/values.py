@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Hashable, Mapping
+from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamlearn.errors import BadRecord, quoted
+from streamlearn.records.timestamps import time_parts
 
 MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
 MAX_NESTING = 32
@@ -26,6 +28,9 @@ JSON_NUMBER = (
     r"|-?[1-9][eE]-[0-9]{1,2}"
 )
 
+LEADING_ZERO = re.compile(r"\s*0[0-9]+\s*")
+"""Digits such as the postcode 01276, which are a code and no amount."""
+
 _JSON_NUMBER = re.compile(JSON_NUMBER)
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 _NUMBER_STARTS = f"0123456789+-.{MINUS_SIGN}iItTfF"  # and those of infinity, true and false
@@ -41,7 +46,10 @@ class Numeral(str):
 
 
 _SCALARS = frozenset({float, int, bool, str, Numeral})
-_NUMBER_TYPES = (float, int, Real, np.bool_, Decimal)
+_NUMBER_TYPES = (float, int, Real, np.bool_, Decimal, timedelta)
+_TIME_TYPES = (date, time, np.datetime64)
+_DURATION_TYPES = (timedelta, np.timedelta64)
+_SECOND: Any = np.timedelta64(1, "s")
 _NESTED_TYPES = (dict, list, Mapping, tuple, set, frozenset, np.ndarray)
 
 
@@ -89,12 +97,12 @@ def read_value(field: Hashable, value: Any, missing: Collection[str] = MISSING) 
     if meant is None or isinstance(meant, str):
         return meant
     if isinstance(meant, tuple):
-        tags = {str(item).strip() for item in meant if item is not None} - {""}
+        tags = {_text(item).strip() for item in meant if item is not None} - {""}
         return tuple(sorted(tags)) or None
     if isinstance(meant, _NUMBER_TYPES):
         try:
-            number = float(meant)
-        except (OverflowError, ValueError):  # a huge integer, or a signalling NaN
+            number = float(meant / _SECOND if isinstance(meant, _DURATION_TYPES) else meant)
+        except (OverflowError, ValueError, TypeError):  # a huge integer, a signalling NaN, months
             raise unusable_number(field, value) from None
         if abs(number) > MAX_MAGNITUDE:
             raise unusable_number(field, number)
@@ -115,12 +123,35 @@ def unusable_number(field: Hashable, value: object) -> BadRecord:
 
 
 def flatten(record: Mapping[Any, Any]) -> dict[Hashable, Value]:
-    """A record's values by field, without the missing ones. Raises `BadRecord`."""
-    return {
-        field: value
-        for field, leaf in leaves(record).items()
-        if (value := read_value(field, leaf)) is not None
-    }
+    """A record's values by field, without the missing ones. Raises `BadRecord`.
+
+    A timestamp in a field `when` comes as the tags `when.hour` and `when.weekday`.
+    """
+    flat: dict[Hashable, Value] = {}
+    for field, leaf in leaves(record).items():
+        if type(leaf) not in _SCALARS and isinstance(leaf, _TIME_TYPES):
+            leaf = str(leaf) if leaf == leaf else None
+        if (value := read_value(field, leaf)) is None:
+            continue
+        if isinstance(value, str) and (parts := time_parts(value)):
+            for part, name in parts.items():
+                flat.setdefault(f"{_text(field)}.{part}", (name,))
+        else:
+            is_code = isinstance(leaf, str) and LEADING_ZERO.fullmatch(leaf)
+            flat[field] = leaf.strip() if is_code else value
+    return flat
+
+
+def is_plain(text: str) -> bool:
+    """Whether `flatten` would take this text for the category that it spells."""
+    return read_text(text) == text and not time_parts(text)
+
+
+def _text(value: object) -> str:
+    try:
+        return str(value)
+    except ValueError:
+        raise BadRecord(f"{quoted(value)} has too many digits for a name; shorten it") from None
 
 
 def leaves(record: Mapping[Any, Any], whole: Collection[Hashable] = ()) -> dict[Any, Any]:
@@ -145,7 +176,7 @@ def _add(
             _check_parent(field, depth)
             if (members := _members(value)) is not None:
                 for name, member in members:
-                    _add(flat, f"{field}.{name}", member, whole, depth + 1)
+                    _add(flat, f"{_text(field)}.{_text(name)}", member, whole, depth + 1)
                 return
             value = tuple(value)
     if value is not None:

@@ -215,3 +215,27 @@ def test_new_records_after_a_pass_bring_a_field_back(same_file):
     *_, without, back = decoder.decode(chunk)
     assert without.withheld == ("user",) and len(without) == 199
     assert back.record(0) == {"user": "u199"} and "300 of 600" in decoder.notes()[0]
+
+
+def test_a_leading_zero_in_a_dict_is_a_code():
+    assert flatten({"zip": " 01276", "n": "0", "x": "0.5"}) == {"zip": "01276", "n": 0, "x": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("columns", "last"),
+    [
+        ({"x": range(9), "y": range(9)}, "Total,36,"),
+        ({"name": "abcdefghi", "y": range(9)}, "Average:,4,"),
+        ({"name": "abcdefghi", "y": range(9), "label": [0, 1, 1] * 3}, "GRAND TOTAL,36,6"),
+    ],
+)
+def test_a_totals_row_is_rejected(file, columns, last):
+    result = read(path := file(table(**columns) + last + "\n"))
+    assert len(result.labels) == len(published(path)) == 9
+    assert "sums up the table" in result.rejects[0][-1]
+
+
+@pytest.mark.parametrize("labels", [[0, 1] * 10, "ab" * 10])
+def test_total_may_be_a_category(file, labels):
+    result = read(file(table(cover=["Total", "Partial"] * 10, x=range(20), label=labels)))
+    assert len(result.labels) == 20

@@ -188,7 +188,7 @@ def test_parquet_types(tmp_path):
         "b": [True],
         "label": [1.0],
     }
-    expected = {"n": 3, "d": 1.5, "day=2020-01-02": 1, "b": 1}
+    expected = {"n": 3, "d": 1.5, "day.weekday=Thu": 1, "b": 1}
     nested = {"e": [[0.5, 2.0]], "s": [{"k": "v", "raw": [b"\xff"]}], "g": [["p"]]}
     for columns, more in (
         ({}, {}),

@@ -1,6 +1,5 @@
 """The perceptron as its users meet it: labels, values, tables, errors and limits."""
 
-import datetime
 import math
 import pickle
 from collections import Counter, OrderedDict
@@ -83,8 +82,8 @@ def test_a_number_that_is_one_or_absent_survives_standardizing():
         ({"new": 1, "size": math.inf}, "c", 1, "size"),
         ({"city": "Delft", "size": -1e200}, "a", 1, "size"),
         ({"size": 10**400}, "a", 1, "size"),
-        ({"when": datetime.date(2020, 1, 1)}, "a", 1, "when"),
-        ({"when": np.datetime64(1, "ns")}, "a", 1, "when"),
+        ({"when": b"2020"}, "a", 1, "when"),
+        ({"when": np.timedelta64(1, "M")}, "a", 1, "when"),
         ({"size": 1}, None, 1, "label None"),
         ({"size": 1}, math.nan, 1, "label nan"),
         ({"size": 1}, ["a"], 1, "label"),

@@ -94,7 +94,7 @@ def test_of_all_records_only_an_update_that_awaits_its_pair_is_saved():
 def test_a_bad_value_never_reaches_a_scaler(bad):
     monitor, _ = watch(StandardScaler() | Perceptron(), XOR)
     before = pickle.dumps(monitor)
-    with pytest.raises(BadRecord, match="'b'"):
+    with pytest.raises(BadRecord, match="'b"):
         monitor.learn_one({"a": 7, "b": bad}, True)
     with pytest.raises(BadRecord, match="label"):
         monitor.learn_one({"a": 7, "b": 1}, None)
