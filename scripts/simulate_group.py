@@ -19,7 +19,6 @@ from streamlearn.broker.client import Offsets
 from streamlearn.checkpoint.run import Checkpoint
 from streamlearn.formats.files import FileSource
 from streamlearn.formats.publishing import as_json
-from streamlearn.group.capacity import Capacity
 from streamlearn.group.mix import ORIGIN
 from streamlearn.group.partition import Partition
 from streamlearn.group.report import group_checkpoint
@@ -30,8 +29,6 @@ from streamlearn.records.options import Reading
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.session import Session
 from streamlearn.stream import Messages, Predictions, Sink
-
-CAPACITY = Capacity(1024 * 1024)
 
 
 def generated(count: int, seed: int = 0, features: int = 30) -> list[bytes]:
@@ -89,7 +86,7 @@ def dealt(team: Team, backlog: dict[int, list[bytes]]) -> list[Messages]:
 def simulate(
     recipe: Recipe, values: Sequence[bytes], places: Ints, partitions: int, workers: int
 ) -> Outcome:
-    start = Snapshot.unpack(origin(Session(recipe, Conduct(), []), None, CAPACITY.room), "origin")
+    start = Snapshot.unpack(origin(Session(recipe, Conduct(), []), None), "origin")
     snapshots, sizes = {ORIGIN: start}, []
     ends = np.bincount(places, minlength=partitions).tolist()
 
@@ -99,7 +96,7 @@ def simulate(
     crews = []
     for owned in np.array_split(np.arange(partitions), workers):
         backlog = {p: [values[row] for row in np.flatnonzero(places == p)] for p in owned.tolist()}
-        members = [Partition(p, 0, start, Conduct(), [], CAPACITY) for p in owned.tolist()]
+        members = [Partition(p, 0, start, Conduct(), []) for p in owned.tolist()]
         crews.append((Team(members, snapshots, lag), backlog))
     while busy := [(team, backlog) for team, backlog in crews if any(backlog.values())]:
         for team, backlog in busy:
@@ -136,6 +133,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Simulate a consumer group with no broker.")
     parser.add_argument("--file", help="records to use, in place of generated ones")
     parser.add_argument("--label", default="label", help="the label's field, as published")
+    parser.add_argument("--text", action="append", default=[], help="a field to read as words")
     parser.add_argument("--records", type=int, default=1_250_000, help="how many to generate")
     parser.add_argument("--partitions", type=int, nargs="+", default=[1, 4, 16, 64, 256])
     parser.add_argument("--workers", type=int, default=16, help="at most one a partition")
@@ -144,7 +142,8 @@ def main() -> None:
     options = parser.parse_args()
     values = from_file(options.file) if options.file else generated(options.records, options.seed)
     learned, held_out = values[: len(values) * 4 // 5], values[len(values) * 4 // 5 :]
-    labels, recipe = labels_of(learned, options.label), Recipe(Reading(options.label))
+    labels = labels_of(learned, options.label)
+    recipe = Recipe(Reading(options.label, text=tuple(options.text)))
     print("| Partitions | Workers | Accuracy | Held out | Snapshots | State bytes a record |")
     print("|--:|--:|--:|--:|--:|--:|")
     for partitions in options.partitions:

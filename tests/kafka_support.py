@@ -40,8 +40,8 @@ def wait_until(condition, pause=0.02, seconds=PATIENCE_SECONDS):
     return result
 
 
-def admin(broker):
-    return KafkaAdminClient(bootstrap_servers=broker.address)
+def admin(broker, request_ms=30_000):
+    return KafkaAdminClient(bootstrap_servers=broker.address, request_timeout_ms=request_ms)
 
 
 def topic_names(broker):
@@ -102,8 +102,8 @@ def delete_records(broker, topic, before, partition=0):
         client.delete_records({TopicPartition(topic, partition): before})
 
 
-def committed(broker, group):
-    with admin(broker) as client:
+def committed(broker, group, **options):
+    with admin(broker, **options) as client:
         found = client.list_group_offsets(group)[group]
     return {place.partition: at.offset for place, at in found.items()}
 

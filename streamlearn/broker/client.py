@@ -146,7 +146,7 @@ class Producer(Protocol):
     def send(
         self,
         topic: str,
-        values: Iterable[bytes],
+        values: Iterable[bytes | None],
         keys: Iterable[bytes | None],
         partition: int | None,
         headers: Headers,

@@ -307,7 +307,7 @@ class Producer:
     def send(
         self,
         topic: str,
-        values: Iterable[bytes],
+        values: Iterable[bytes | None],
         keys: Iterable[bytes | None],
         partition: int | None,
         headers: client.Headers,

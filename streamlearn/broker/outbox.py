@@ -31,12 +31,10 @@ GRACE_SECONDS = 1.0
 class Outbox:
     """Writes to existing topics. After a failure all calls raise."""
 
-    def __init__(
-        self, cluster: Cluster, topics: Collection[str], max_bytes: int = MAX_REQUEST_BYTES
-    ) -> None:
+    def __init__(self, cluster: Cluster, topics: Collection[str]) -> None:
         configs = {topic: _visible_config(cluster, topic) for topic in topics}
         limits = [int(config.get("max.message.bytes", 0)) for config in configs.values()]
-        limit = min([max_bytes, *filter(None, limits)])
+        limit = min([MAX_REQUEST_BYTES, *filter(None, limits)])
         safe = limit if all(limits) else min(limit, SAFE_BYTES)
         self.room = limit - FRAMING_BYTES
         """The bytes that a message's key, value and headers may take, as far as is known."""
@@ -63,7 +61,7 @@ class Outbox:
     def send(
         self,
         topic: str,
-        values: Sequence[bytes],
+        values: Sequence[bytes | None],
         keys: Sequence[bytes | None] | None = None,
         partition: int | None = None,
         headers: Headers = (),

@@ -6,7 +6,6 @@ from pathlib import Path
 from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.positions import Start, TopicPosition
 from streamlearn.errors import StreamlearnError
-from streamlearn.group.capacity import Capacity
 from streamlearn.group.mix import ORIGIN
 from streamlearn.group.snapshot import origin
 from streamlearn.group.state_topic import StateTopic
@@ -44,8 +43,6 @@ def found_or_join(
             _found(state, recipe, init_from, position)
     if conflicts := _conflicts(state, recipe, init_from):
         raise StreamlearnError(f"Group {group} was made {conflicts}. {remedy}.")
-    first = state.snapshots[ORIGIN]
-    Capacity(state.room).check(first.recipe, len(first.learner.labels), state.name)
     return origin_position(state)
 
 
@@ -62,9 +59,9 @@ def origin_position(state: StateTopic) -> TopicPosition:
 def _conflicts(state: StateTopic, recipe: Recipe, init_from: Path | None) -> str:
     origin_position(state)
     made = state.snapshots[ORIGIN].recipe
-    return (recipe.continuing(made, f"Group {state.group}") if init_from else recipe).conflicts(
-        made
-    )
+    if init_from:
+        recipe = recipe.continuing(made, f"Group {state.group}")
+    return recipe.conflicts(made)
 
 
 def _is_blank(state: StateTopic, init_from: Path | None) -> bool:
@@ -76,15 +73,4 @@ def _is_blank(state: StateTopic, init_from: Path | None) -> bool:
 
 def _found(state: StateTopic, recipe: Recipe, init_from: Path | None, at: TopicPosition) -> None:
     session, _ = open_session(recipe, Conduct(), [], None, init_from, fresh=False)
-    learner, capacity = session.monitor.model.learner, Capacity(state.room)
-    capacity.check(session.recipe, len(learner.labels.values), state.name)
-    features = len(learner.names)
-    learner.load(capacity.confined(learner.saved()))
-    if dropped := features - len(learner.names):
-        log.warning(
-            "%s is too large for a snapshot, so its %s weakest features are dropped. To keep "
-            "them, create a new group's state topic with a larger max.message.bytes.",
-            init_from,
-            f"{dropped:,}",
-        )
-    state.publish_origin(origin(session, at.to_json(), state.room))
+    state.publish_origin(origin(session, at.to_json()))

@@ -12,7 +12,6 @@ from msgspec import convert
 from streamlearn.checkpoint.run import SavedPartition, SavedReport
 from streamlearn.fields.labels import identity
 from streamlearn.group.balance import balancing_weights
-from streamlearn.group.capacity import Capacity
 from streamlearn.group.mix import Mix, PartitionState, widened
 from streamlearn.group.snapshot import Snapshot, judged_fields, pack
 from streamlearn.learner.learner import Learner
@@ -37,26 +36,22 @@ class Partition:
         snapshot: Snapshot,
         conduct: Conduct,
         sinks: Sequence[Sink],
-        capacity: Capacity,
     ) -> None:
         self.number, self.offset = number, offset
         self.last = snapshot.place.last
         """What tells the message before `offset` from one that has replaced it."""
-        self._capacity = capacity
         # Reports are about the whole group, so a partition's own are never due.
         quiet = replace(conduct, every=sys.maxsize)
         relays = [_Relay(sink, number) for sink in sinks]
         self.session = Session(snapshot.recipe, quiet, relays, snapshot.checkpoint)
         self.learner: Learner = self.session.monitor.model.learner
-        self.session.decoder.labels.limit = capacity.labels(snapshot.learner.hidden)
         self._known, self._clock = widened(snapshot.place.known, number + 2), snapshot.place.clock
         self._left_out = snapshot.state.left_out
         self._report: SavedReport | None = None
         self.one_sided = self._warned = False
-        self.learner.load(capacity.confined(snapshot.learner))
 
     def take(self, messages: Messages) -> None:
-        records, labels = self.session.records, len(self.learner.labels.values)
+        records = self.session.records
         balanced = len(self.learner.label_weights) > 1
         with steady_average(self.learner) if balanced else nullcontext():
             self.session.take(messages)
@@ -64,8 +59,6 @@ class Partition:
         if self.session.records > records:
             self._known[self.number + 1] += self.session.records - records
             self._clock = int(self._known.sum())
-        if len(self.learner.labels.values) != labels:
-            self.learner.load(self._capacity.confined(self.learner.saved()))
         self._report = None
 
     def adopt(self, mix: Mix) -> None:
@@ -73,7 +66,7 @@ class Partition:
             return
         labels = self.session.decoder.labels
         learner = adopted(self.learner.saved(), mix.learner, identity, labels.limit)
-        self.learner.load(self._capacity.confined(learner))
+        self.learner.load(learner)
         for label in self.learner.labels.places:
             labels.adopt(label)
         self._known = widened(mix.known, len(self._known))
@@ -100,7 +93,7 @@ class Partition:
 
     def pack(self) -> bytes:
         self._left_out = judged_fields(self.session.decoder.state())
-        return pack(self.session, self._place(), self._capacity.room)
+        return pack(self.session, self._place())
 
     def _place(self) -> SavedPartition:
         return SavedPartition(self.number, self.offset, self.last, self._known, self._clock)

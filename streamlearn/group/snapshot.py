@@ -1,28 +1,26 @@
-"""A partition's checkpoint as one compressed message."""
+"""A partition's checkpoint as compressed bytes."""
 
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+import zstandard
 from msgspec.structs import replace
 
 from streamlearn.checkpoint.encoding import Unreadable, decode, encode
 from streamlearn.checkpoint.fields import SavedDecoder
 from streamlearn.checkpoint.learner import SavedLearner
 from streamlearn.checkpoint.run import Checkpoint, SavedPartition, SavedProgress
-from streamlearn.errors import StreamlearnError
 from streamlearn.fields.repeats import FIRST_JUDGED_AT
 from streamlearn.group.mix import ORIGIN, PartitionState
-from streamlearn.learner.mixing import confined
+from streamlearn.learner.learner import MAX_WEIGHTS
 from streamlearn.run.options import Recipe
 from streamlearn.run.session import Session
 from streamlearn.stream import Json
 
-_MOST_UNPACKED_BYTES = 1 << 29
-_SHORT_NAME = 40
+_MOST_UNPACKED_BYTES = 1 << 31
 
 
 def judged_fields(decoder: SavedDecoder) -> dict[str, bool]:
@@ -30,40 +28,30 @@ def judged_fields(decoder: SavedDecoder) -> dict[str, bool]:
     return {name: tally.out for name, tally in tallies if tally.values >= FIRST_JUDGED_AT}
 
 
-def pack(session: Session, place: SavedPartition, room: int, start: Json | None = None) -> bytes:
-    """Within `room` bytes, if `Capacity` has confined the model."""
+def pack(session: Session, place: SavedPartition, start: Json | None = None) -> bytes:
     saved = session.saved()
-    assert saved.progress and saved.learner
+    assert saved.progress
     # The sums that await a proof can outweigh the model, and are soon collected again.
     saved.progress.watch.prover.sums = None
     saved.partition, saved.position, saved.report.labels = place, start, {}
-    for learner in _ever_leaner(saved.fields, saved.learner):
-        if len(packed := zlib.compress(encode(replace(saved, learner=learner)), 1)) <= room:
-            return packed
-    raise StreamlearnError(
-        f"Even the leanest snapshot takes {len(packed):,} bytes, and a message holds {room:,}. "
-        "Raise the state topic's max.message.bytes."
-    )
+    return zstandard.compress(encode(saved), 1)
 
 
-def _ever_leaner(decoder: SavedDecoder, learner: SavedLearner) -> Iterator[SavedLearner]:
-    """Gives up, step by step, what has no bound that a model's size would imply."""
-    yield learner
-    decoder.survey = replace(decoder.survey, reported=True, profiles={}, told={})
-    for tally in decoder.tallies.values():
-        if tally.values < FIRST_JUDGED_AT:
-            tally.values = 0
-        tally.sketch, tally.settled = [], tally.values > 0
-    yield learner
-    yield (learner := replace(learner, names=[_shortened(str(name)) for name in learner.names]))
-    features = len(learner.names) - learner.hidden
-    while (features := features * 3 // 4) > 4:
-        learner = replace(confined(learner, learner.hidden + features), limit=learner.limit)
-        yield learner
+def _decompressed(packed: bytes) -> bytes:
+    if not packed.startswith(zstandard.FRAME_HEADER):  # format 1
+        return zlib.decompressobj().decompress(packed, _MOST_UNPACKED_BYTES)
+    if zstandard.frame_content_size(packed) > _MOST_UNPACKED_BYTES:
+        raise zstandard.ZstdError
+    return zstandard.decompress(packed)
 
 
-def _shortened(name: str) -> str:
-    return name if len(name) <= _SHORT_NAME else name[: _SHORT_NAME - 1] + "…"
+def _with_full_limit(learner: SavedLearner, max_features: int) -> SavedLearner:
+    """Format 1 lowered the limit to fit one message. Once features are hashed, it has to stay."""
+    limit, labels = 1 + learner.hidden + max_features, len(learner.labels)
+    limit = min(limit, MAX_WEIGHTS // labels) if labels > 2 else limit
+    if learner.hashing or learner.limit >= limit:
+        return learner
+    return replace(learner, limit=limit, buckets=max(min(max_features, limit) // 8, 1))
 
 
 @dataclass
@@ -78,14 +66,15 @@ class Snapshot:
     @classmethod
     def unpack(cls, packed: bytes | None, name: str) -> Self:
         if packed is None:
-            raise Unreadable(f"{name} was deleted.")
+            raise Unreadable(f"{name} was deleted, or lacks a part.")
         try:
-            data = zlib.decompressobj().decompress(packed, _MOST_UNPACKED_BYTES)
-        except zlib.error:
+            data = _decompressed(packed)
+        except (zlib.error, zstandard.ZstdError):
             raise Unreadable(f"{name} is damaged, or streamlearn did not write it.") from None
         saved = decode(data, name)
         if not (saved.partition and saved.learner and saved.progress):
             raise Unreadable(f"{name} was not written by a worker of a group.")
+        saved.learner = _with_full_limit(saved.learner, saved.options.max_features)
         return cls(saved, saved.partition, saved.learner, saved.progress)
 
     @cached_property
@@ -99,7 +88,7 @@ class Snapshot:
         return PartitionState(self.place, self.learner, tally, report, judged)
 
 
-def origin(session: Session, start: Json | None, room: int) -> bytes:
+def origin(session: Session, start: Json | None) -> bytes:
     """The snapshot that fixes a group's options, its topic, and where its partitions begin."""
     known = np.array([session.monitor.model.learner.saved().line.seen])
-    return pack(session, SavedPartition(ORIGIN, 0, None, known, 0), room, start)
+    return pack(session, SavedPartition(ORIGIN, 0, None, known, 0), start)

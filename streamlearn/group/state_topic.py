@@ -6,7 +6,7 @@ All go to the topic's first partition, so that every reader sees them in the sam
 import logging
 import re
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from streamlearn.broker.client import BrokerError, Offsets
 from streamlearn.broker.cluster import Cluster, Interrupted
@@ -16,6 +16,7 @@ from streamlearn.broker.reader import Reader
 from streamlearn.broker.settings import check_topic_name
 from streamlearn.checkpoint.encoding import Unreadable
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
+from streamlearn.group import parts
 from streamlearn.group.mix import ORIGIN
 from streamlearn.group.snapshot import Snapshot
 
@@ -24,8 +25,6 @@ log = logging.getLogger(__name__)
 COMPACTED = {"cleanup.policy": "compact"}
 SHORT_SEGMENTS = {"segment.bytes": str(64 * 1024 * 1024)}
 """The open segment is never compacted, and a starting worker reads all of it."""
-MAX_MESSAGE_BYTES = 8 * 1024 * 1024
-_KEY_BYTES = 32
 _KEY = re.compile(rb"(?P<partition>\d{1,9})|origin(-(?P<generation>\d{1,9}))?")
 
 
@@ -64,7 +63,8 @@ class StateReader:
         """Why a partition's latest message is no snapshot."""
         self.generation = -1
         self._cluster = cluster
-        self._packed_origin: bytes | None = None
+        self._origin_message = b""
+        self._assembler = parts.Assembler()
         self._latest: dict[int, Snapshot] = {}
         start = TopicPosition.at_start(cluster, self.name, "earliest")
         self._reader = Reader(cluster, self.name, group, keys=True)
@@ -76,6 +76,11 @@ class StateReader:
 
     def catch_up(self) -> None:
         """Read all that was written before now, waiting for any open transaction to end."""
+        self._read_to_end()
+        if self.faults:  # a newer snapshot may have replaced it while we read
+            self._read_to_end()
+
+    def _read_to_end(self) -> None:
         self._check_same_topic()
         end = self._cluster.offsets(self.name, "end")[0]
         log.debug("Reading the state in %s up to offset %d.", self.name, end)
@@ -89,19 +94,22 @@ class StateReader:
     def poll(self, seconds: float, ends: Offsets | None = None) -> set[int]:
         """Read what comes within `seconds`. Returns the partitions that have new snapshots."""
         try:
-            chunks = self._reader.fetch(seconds, 500, ends or {}, timestamps=False)
+            chunks = self._reader.fetch(seconds, 500, ends or {}, timestamps=True)
         except CannotResume as error:
             raise CannotGoOn(f"Cannot read the group's state. {error.cause}") from error
         latest: dict[int, bytes | None] = {}
         for chunk in chunks:
-            for key, value in zip(chunk.keys or (), chunk.values, strict=True):
-                match = _KEY.fullmatch(key or b"")
+            messages = zip(chunk.keys or (), chunk.values, chunk.timestamps or (), strict=True)
+            for key, message, stamp in messages:
+                if not key or self._assembler.take_part(key, message, stamp):
+                    continue
+                match, value = _KEY.fullmatch(key), self._assembler.whole(key, message)
                 if match and match["partition"]:
                     latest[int(match["partition"])] = value
                 elif match:
                     generation = int(match["generation"] or 0)
                     if generation > self.generation and self._unpack(ORIGIN, value):
-                        self.generation, self._packed_origin = generation, value
+                        self.generation, self._origin_message = generation, message or b""
         for partition, value in latest.items():
             self._unpack(partition, value)
         if chunks:
@@ -149,11 +157,11 @@ class StateTopic(StateReader):
                 "the group's model. Set cleanup.policy=compact."
             )
         with ExitStack() as on_failure:
-            self._outbox = Outbox(cluster, [name], MAX_MESSAGE_BYTES)
+            self._outbox = Outbox(cluster, [name])
             on_failure.callback(self._outbox.close)
             super().__init__(cluster, group)
             on_failure.pop_all()
-        self.room = self._outbox.room - _KEY_BYTES
+        self._room = self._outbox.room - parts.KEY_BYTES
 
     def restore(self) -> None:
         """`catch_up`, and raise unless every snapshot that should exist does."""
@@ -170,22 +178,31 @@ class StateTopic(StateReader):
 
     def publish(self, packed: Mapping[int, bytes]) -> None:
         """Write the snapshots of these partitions, and return once all are acknowledged."""
-        self._write({b"%d" % partition: value for partition, value in packed.items()})
+        messages: dict[bytes, bytes | None] = {}
+        for partition, value in packed.items():
+            key = b"%d" % partition
+            messages |= dict.fromkeys(self._assembler.unused(key))
+            messages |= parts.split(key, value, self._room)
+        self._write(messages)
+        if len(messages) > len(packed):  # or reading might never keep up with writing
+            with suppress(Interrupted):
+                self.catch_up()
 
     def publish_origin(self, packed: bytes) -> None:
         """Offer the next generation's origin. Another worker's may come first, and then stands."""
         generation = self.generation + 1
         key = b"origin-%d" % generation if generation else b"origin"
-        self._write({key: packed})
+        messages = parts.split(key, packed, self._room)
+        self._write(messages)
         self.restore()
-        if self.generation == generation and self._packed_origin not in (None, packed):
-            self._write({key: self._packed_origin or b""})  # compaction keeps the last
+        if self.generation == generation and self._origin_message != messages[key]:
+            self._write({key: self._origin_message})  # compaction keeps the last
 
     def close(self) -> None:
         self._outbox.close()
         super().close()
 
-    def _write(self, messages: dict[bytes, bytes]) -> None:
+    def _write(self, messages: Mapping[bytes, bytes | None]) -> None:
         self._outbox.send(self.name, list(messages.values()), list(messages), partition=0)
         self._outbox.flush()
 

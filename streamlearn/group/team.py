@@ -14,6 +14,8 @@ STRIDES_AN_AGE = 16
 """A stride is this fraction of the records that the model has behind it."""
 WEIGHTS_A_RECORD = 100
 """Mixing this many numbers costs about as much as learning one record."""
+YOUNG_MIXING = 20
+"""While a model is young, mixing may cost this many times the learning: it is so only briefly."""
 
 
 class Team:
@@ -59,8 +61,8 @@ class Team:
         # A partition with one label learns only just after a mix, which is cheap in memory alone.
         alone = self._snapshots.keys() <= {ORIGIN, *self.partitions}
         hurried = alone and any(partition.one_sided for partition in self.partitions.values())
-        wanted = max(SHORTEST_STRIDE, affordable, 0 if hurried else line.seen // STRIDES_AN_AGE)
-        self.stride = min(wanted, LONGEST_STRIDE)
+        by_age = max(line.seen // STRIDES_AN_AGE, affordable // YOUNG_MIXING)
+        self.stride = min(max(affordable if hurried else by_age, SHORTEST_STRIDE), LONGEST_STRIDE)
 
     def states(self) -> list[PartitionState]:
         """Of the whole group."""

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 
 from msgspec.structs import astuple, replace
 
@@ -14,7 +13,6 @@ from streamlearn.broker.positions import LastMessage, TopicPosition
 from streamlearn.broker.source import SMALL_CHUNK, TopicSource
 from streamlearn.checkpoint.run import SavedLastMessage
 from streamlearn.errors import StreamlearnError
-from streamlearn.group.capacity import Capacity
 from streamlearn.group.founding import origin_position
 from streamlearn.group.mix import ORIGIN
 from streamlearn.group.partition import Partition
@@ -61,15 +59,8 @@ class Worker:
         """Messages that this process has taken."""
         self._reported = self.records, 0
         self._saved_position(range(source.partitions)).check(cluster)
-        learner = self._origin.learner
-        log.info(
-            "Joining group %s after %s records. Its model is in topic %s, with room for %s "
-            "features before they are hashed.",
-            state.group,
-            f"{self.records:,}",
-            state.name,
-            f"{learner.limit - 1 - learner.hidden:,}",
-        )
+        joining = "Joining group %s after %s records. Its model is in topic %s."
+        log.info(joining, state.group, f"{self.records:,}", state.name)
 
     def run(self) -> None:
         """Until stopped, or until the whole group has saved its way to the source's ends."""
@@ -203,10 +194,9 @@ class Worker:
         self._listen(0)
         position = self._saved_position(rebalance.owned)
         position.check(self._cluster)
-        snapshots, capacity = self._state.snapshots, Capacity(self._state.room)
-        restore = partial(Partition, conduct=self._conduct, sinks=self._sinks, capacity=capacity)
+        snapshots = self._state.snapshots
         partitions = [
-            restore(p, offset, snapshots.get(p, self._origin))
+            Partition(p, offset, snapshots.get(p, self._origin), self._conduct, self._sinks)
             for p, offset in sorted(position.offsets.items())
         ]
         self._team = Team(partitions, snapshots, self._source.lag)

@@ -29,6 +29,8 @@ __all__ = ["own_folder", "start"]
 
 ROUNDS = int(os.environ.get("STREAMLEARN_TESTS_ROUNDS", "0"))
 SPREAD = [[1, 2, 3], [2, 3, 1], [3, 1, 2]]
+QUICK_MS = 2000
+"""The tests' own client may be asking the frozen broker, and then tries again."""
 NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -43,7 +45,7 @@ def eventually(condition):
 
 
 def partitions_of(brokers, *topics):
-    with kafka.admin(brokers) as admin:
+    with kafka.admin(brokers, QUICK_MS) as admin:
         found = admin.describe_topics(list(topics) or None)
     return [partition for topic in found for partition in topic["partitions"]]
 
@@ -126,25 +128,25 @@ class Daemons:
     def settle(self, after):
         """Until each daemon is well, and has learned and committed all that was fed by now."""
         until_in_sync(self.brokers)
-        began, fed, took = time.monotonic(), self.fed, {}
+        began, fed, took = time.monotonic(), self.fed, {"/health": 0}
+
+        def well():
+            with suppress(OSError):
+                return all(self.page(process, "health") for process in self.ports)
+            took["/health"] = round(time.monotonic() - began, 1)  # the last time that it was not
 
         def note(what, condition):
-            eventually(condition)
+            eventually(lambda: well() and condition())
             took[what] = round(time.monotonic() - began, 1)
 
         def caught_up(name):
-            committed = sum(kafka.committed(self.brokers, name).values())
+            committed = sum(kafka.committed(self.brokers, name, request_ms=QUICK_MS).values())
             shared = "alone" in name or share_all(self.running[name], len(SPREAD))
             return committed >= fed and shared
 
-        def well():
-            return all(self.page(process, "health") for process in self.ports)
-
-        note("/health", well)
         note("the tests' own producer", lambda: self.delivered >= fed)
         for name in self.running:
             note(name, lambda name=name: caught_up(name))
-        eventually(well)
         self.recoveries.append(took["/health"])
         print(f"{after}; seconds from the cluster until", took)
 
@@ -211,16 +213,22 @@ def kill_a_leader(brokers, daemons):
     daemons.settle("its return")
 
 
-def freeze(brokers, daemons, number, stack):
+def freeze(brokers, daemons, number):
     """Meanwhile a command starts, with the frozen broker among its bootstrap servers."""
     topic, addresses = (
         kafka.create_topic(brokers, replicas=SPREAD),
         SimpleNamespace(address=brokers.address),
     )
     brokers.brokers[number].freeze()
-    for client in daemons.clients:
-        assert publish(stack.enter_context(connected(addresses, client)), topic, [numbered(6)]) == 6
-    daemons.settle(f"broker {number} frozen")
+
+    def publish_six(client):
+        with connected(addresses, client) as cluster:
+            return publish(cluster, topic, [numbered(6)])
+
+    with ThreadPoolExecutor() as pool:
+        counts = pool.map(publish_six, daemons.clients)
+        daemons.settle(f"broker {number} frozen")
+        assert set(counts) == {6}
     brokers.brokers[number].thaw()
     daemons.settle("its thaw")
 
@@ -271,10 +279,8 @@ def test_nothing_exits_and_nothing_is_lost(private_broker, clients, start, tmp_p
             for turn in range(ROUNDS):
                 restart(brokers, daemons, 1, 2, 3)
                 kill_a_leader(brokers, daemons)
-                with ExitStack() as stack:
-                    freeze(brokers, daemons, 1 + turn % 3, stack)
-            with ExitStack() as stack:
-                freeze(brokers, daemons, 3, stack)
+                freeze(brokers, daemons, 1 + turn % 3)
+            freeze(brokers, daemons, 3)
             with ExitStack() as stack:
                 stop_all_and_start_others(brokers, daemons, stack)
         finally:

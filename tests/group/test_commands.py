@@ -6,6 +6,7 @@ import urllib.request
 import pytest
 
 from scripts.kafka_broker import free_ports
+from streamlearn.group import parts
 from tests import kafka_support as kafka
 from tests.cli_support import noisy_records, on, refused, run, without, write_lines
 from tests.group.support import Group
@@ -144,20 +145,38 @@ def test_wrong_calls_and_missing_groups_get_a_clear_line(broker):
     assert "streamlearn-nobody-state" not in kafka.topic_names(broker)
     group = Group(broker)
     assert "holds the group's state" in group.refuses("--events-topic", group.state_topic, status=2)
-    assert "--window 50000" in group.refuses("--window 50000")
-    assert "--hidden 20000" in group.refuses("--hidden 20000")
 
 
-def test_the_state_topics_message_size_sets_the_feature_limit(broker, client):
-    records = [{"words": f"w{n} v{n}", "label": n % 2} for n in range(24_000)]
-    features = []
-    for size in (250_000, 3_000_000):
-        group = Group(broker, client, 1).fill(records=records)
-        config = {"cleanup.policy": "compact", "max.message.bytes": str(size)}
-        kafka.create_topic(broker, config=config, name=group.state_topic)
-        assert group.to_the_end("--text words")["records"] == len(records)
-        features.append(len(group.report()["weights"]))
-    assert 1800 < features[0] < 2400 and features[1] > 20_000
+def test_a_model_larger_than_a_message_is_kept_whole_and_old_parts_are_deleted(broker, client):
+    group = Group(broker, client, 1)
+    config = {"cleanup.policy": "compact", "max.message.bytes": "20000"}
+    kafka.create_topic(broker, config=config, name=group.state_topic)
+    options = "--text words --keep words"
+
+    def kept():
+        """What compaction leaves."""
+        latest = {m.key: m.value for m in kafka.read_all(broker, group.state_topic)}
+        return {key: value for key, value in latest.items() if value is not None}
+
+    for turn in range(4):
+        records = [
+            {"words": f"w{n} v{n}", "label": n % 2} for n in range(3000 * turn, 3000 * turn + 3000)
+        ]
+        group.fill(records=records).to_the_end(options)
+    run("consume", on(broker, group.name), options, "--until-end --checkpoint alone.ckpt")
+    weights = group.report()["weights"]
+    assert weights == run("inspect alone.ckpt").lines[0]["weights"] and len(weights) > 10_000
+    assert len({key.split(b"/")[1] for key in kept() if key.startswith(b"0/")}) == 2
+
+    # A worker dies while it writes. Then compaction runs.
+    *unfinished, _ = parts.split(b"0", bytes(50_000), 10_000).items()
+    messages = kept() | dict(unfinished)
+    kafka.delete_topic(broker, group.state_topic)
+    kafka.create_topic(broker, config={"cleanup.policy": "compact"}, name=group.state_topic)
+    in_order = sorted(messages, key=lambda key: (key in dict(unfinished), b"/" not in key))
+    kafka.produce(broker, group.state_topic, map(messages.get, in_order), keys=in_order)
+    assert group.report()["weights"] == weights
+    assert group.fill(records=records).to_the_end(options)["records"] == 15_000
 
 
 def test_a_workers_metrics_are_the_groups(broker, start):

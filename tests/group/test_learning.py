@@ -1,12 +1,12 @@
 """What mixing does to accuracy and to a snapshot's size. These need no broker."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from scripts.simulate_group import generated, held_out_accuracy, keyed, labels_of, simulate
-from streamlearn.group.capacity import FEWEST_BYTES, Capacity
 from streamlearn.group.mix import ORIGIN, mix
 from streamlearn.group.partition import Partition
 from streamlearn.group.report import group_report
@@ -54,9 +54,9 @@ def test_a_saved_model_follows_a_change_of_concept():
     assert held_out_accuracy(group, new[24_000:]) > 0.87
 
 
-def team_of(count, recipe=None, room=1_000_000):
-    start = Snapshot.unpack(origin(Session(recipe or Recipe(), Conduct(), []), {}, room), "origin")
-    partitions = [Partition(p, 0, start, Conduct(), [], Capacity(room)) for p in range(count)]
+def team_of(count, recipe=None):
+    start = Snapshot.unpack(origin(Session(recipe or Recipe(), Conduct(), []), {}), "origin")
+    partitions = [Partition(p, 0, start, Conduct(), []) for p in range(count)]
     return Team(partitions, {ORIGIN: start}, lambda offsets: {})
 
 
@@ -126,7 +126,7 @@ def noise(rng, length):
     "record",
     [
         lambda rng, n: {"words": noise(rng, 8), "a": rng.random(), "label": n % 2},
-        lambda rng, n: {"words": noise(rng, 8), "label": f"{n // 10 % 300:x<200}"},
+        lambda rng, n: {"words": noise(rng, 8), "label": f"{n % 300:x<200}"},
         lambda rng, n: {noise(rng, 180): rng.random() for _ in range(3)} | {"label": n % 2},
         lambda rng, n: (
             {f"f{rng.randrange(400)}": noise(rng, 6) for _ in range(40)} | {"label": n % 3}
@@ -134,16 +134,32 @@ def noise(rng, length):
     ],
     ids=["features", "labels", "long names", "text fields"],
 )
-def test_a_snapshot_fits_its_message_however_the_model_grows(record):
-    rng, team = random.Random(0), team_of(2, Recipe(Reading(text=("words",))), FEWEST_BYTES)
-    for start in range(0, 4000, 2000):
+def test_a_snapshot_keeps_the_whole_model_however_it_grows(record):
+    rng, team = random.Random(0), team_of(2, Recipe(Reading(text=("words",))))
+    for start in range(0, 800, 400):
         for number in team.partitions:
-            give(team, number, [record(rng, n) for n in range(start, start + 2000)])
+            give(team, number, [record(rng, n) for n in range(start, start + 400)])
         team.mix()
-        packed = team.partitions[0].pack()
-        assert len(packed) <= FEWEST_BYTES
-    restored = Partition(
-        0, 4000, Snapshot.unpack(packed, ""), Conduct(), [], Capacity(FEWEST_BYTES)
-    )
-    restored.take(Messages(0, [4000], encoded([record(rng, 0)])))
-    assert restored.session.records + restored.session.rejects.count == 4001
+    own = team.partitions[0]
+    restored = Partition(0, 800, Snapshot.unpack(own.pack(), ""), Conduct(), [])
+    assert restored.learner.names == own.learner.names
+    assert np.array_equal(restored.learner.weights(), own.learner.weights())
+    assert (restored.session.records, restored.session.rejects.count) == (800, 0)
+
+
+def test_partitions_that_each_reach_the_feature_limit_mix_and_stop_growing():
+    rng, sizes = random.Random(0), []
+    team = team_of(2, Recipe(Reading(text=("words",), keep=("words",)), max_features=80))
+    for _ in range(4):
+        for number in team.partitions:
+            give(team, number, [{"words": noise(rng, 8), "label": n % 2} for n in range(400)])
+        team.mix()
+        sizes.append(len(Snapshot.unpack(team.partitions[0].pack(), "").learner.names))
+    assert sizes[-1] == sizes[1] <= 2 * 80 + 21
+
+
+def test_a_format_1_snapshot_gets_the_lone_daemons_feature_limit():
+    stored = Path(__file__).parents[1] / "checkpoint" / "format_1/saved/group/0.snapshot"
+    snapshot = Snapshot.unpack(stored.read_bytes(), "")
+    learner = Partition(0, 0, snapshot, Conduct(), []).learner
+    assert learner.feature_limit == snapshot.recipe.max_features > 7863
