@@ -92,6 +92,10 @@ class Cluster:
                 closing.daemon = True
                 closing.start()
             raise
+        except RuntimeError as error:
+            if self._admin is admin:
+                raise
+            raise Retriable("the admin client was replaced") from error
 
     def patiently(self, purpose: str, action: Callable[[], T]) -> T:
         """Repeat `action` until it raises no `Retriable`. `purpose` completes "Cannot ..."."""

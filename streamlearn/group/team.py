@@ -14,7 +14,7 @@ STRIDES_AN_AGE = 16
 """A stride is this fraction of the records that the model has behind it."""
 WEIGHTS_A_RECORD = 100
 """Mixing this many numbers costs about as much as learning one record."""
-YOUNG_MIXING = 20
+YOUNG_MIXING = 60
 """While a model is young, mixing may cost this many times the learning: it is so only briefly."""
 
 

@@ -1,6 +1,7 @@
 """The one loop, for files, topics and groups: it steps, saves, reports and stops."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -60,6 +61,7 @@ class Loop:
         self._began = now = time.monotonic()
         self._save_due, self._report_due = now + (save_seconds or 0), now + LIVE_REPORT_SECONDS
         self._status_at, self._rows, self._rate = now - STATUS_SECONDS, 0, 0.0
+        self._save_times = deque([0.0], maxlen=3)
         self.saved_at: float | None = None
 
     def run(self, work: Work) -> bool:
@@ -71,8 +73,10 @@ class Loop:
             now = time.monotonic()
             if self._save_seconds is not None and now >= self._save_due:
                 work.save_changes()
-                self.saved_at, took = time.time(), time.monotonic() - now
-                self._save_due = now + max(self._save_seconds, took / SAVING_SHARE)
+                self.saved_at = time.time()
+                self._save_times.append(time.monotonic() - now)
+                # The least, since a save that has waited out an outage says nothing of its cost.
+                self._save_due = now + max(self._save_seconds, min(self._save_times) / SAVING_SHARE)
             if self._live and now >= self._report_due:
                 work.emit_news()
                 self._report_due = now + LIVE_REPORT_SECONDS
