@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 BIG_CHUNK = 10_000
 SMALL_CHUNK = 500
 QUIET_SECONDS = 0.2
+MEMBER_POLL_SECONDS = 0.5
 HELD_BYTES = 64 * 1024 * 1024
 """For all partitions together. One that runs ahead by more than its share is paused."""
 FRESH_SECONDS = 2.5
@@ -52,7 +53,7 @@ class TopicSource:
     ) -> None:
         self._member, self._strict = member, strict_order
         self._limit = SMALL_CHUNK if small_chunks else BIG_CHUNK
-        self._burst_at = -math.inf
+        self._burst_at = self._fetched_at = -math.inf
         topic = start.topic
         found = start.check_same_topic(cluster.find_topic(topic))
         self.partitions = found.partitions
@@ -91,9 +92,11 @@ class TopicSource:
             return None
         self._follow_topic()
         step = step or max(self._limit // max(len(self._offsets), 1), self._limit // 10, 100)
-        if not (chunks := self._release(step)):
+        # A member that does not poll holds up its group's rebalance.
+        due = self._member and time.monotonic() - self._fetched_at > MEMBER_POLL_SECONDS
+        if due or not (chunks := self._release(step)):
             with suppress(Interrupted):
-                self._fetch()
+                self._fetch(0 if due else QUIET_SECONDS)
             chunks = self._release(step)
         self._offsets = self._fetched() | self._backlog.held()
         self._note_progress()
@@ -159,14 +162,15 @@ class TopicSource:
         }
         return offsets | ended
 
-    def _fetch(self) -> None:
+    def _fetch(self, seconds: float) -> None:
         reader, backlog, held = self.reader, self._backlog, self._backlog.held()
         share = HELD_BYTES / max(len(self._offsets), 1)
         ended = self._ended(reader.position.offsets)
         if reader.paused - ended - held.keys():
             ahead = {p for p in reader.paused if backlog.size(p) > share / 2}
             reader.seek(reader.position, ahead | ended)
-        seconds = 0.01 if held and self._burst_at > self._state.at else QUIET_SECONDS
+        if held and self._burst_at > self._state.at:
+            seconds = min(seconds, 0.01)
         ends = self._state.ends if self._watcher.reachable else {}
         for chunk in reader.fetch(seconds, self._limit, ends, self._strict or self.partitions > 1):
             partition = chunk.partition
@@ -182,6 +186,7 @@ class TopicSource:
                 reader.pause(partition)
         for partition in self._ended(reader.position.offsets):
             reader.pause(partition)
+        self._fetched_at = time.monotonic()
 
     def _release(self, step: int) -> list[Fetched]:
         """After a burst or a gap, what lies past the known ends waits for the next look."""
