@@ -24,7 +24,7 @@ from streamlearn.fields.times import read_times
 from streamlearn.fields.timestamps import split_timestamps
 from streamlearn.fields.weights import read_weights
 from streamlearn.formats.cells import NO_INTS, Cells
-from streamlearn.formats.chunks import Chunk, Table
+from streamlearn.formats.chunks import Chunk, JsonLines, Table
 from streamlearn.formats.dialect import Dialect
 from streamlearn.formats.origins import rejects_of
 from streamlearn.jit import Ints
@@ -159,10 +159,16 @@ class Decoder:
         yield batch
 
     def _cells(self, chunk: Chunk, rows: slice) -> Cells:
+        request = self._fields.roles.request
         if isinstance(chunk, Table):
             from streamlearn.formats.tables import table_cells  # a table has imported polars
 
-            return table_cells(chunk, self._fields.names, self._fields.roles.request, rows)
+            return table_cells(chunk, self._fields.names, request, rows)
+        if isinstance(chunk, JsonLines) and chunk.ask:
+            chunk.ask(request)
+            is_whole = rows.start == 0 and rows.stop >= len(chunk.values)
+            if is_whole and chunk.ahead and chunk.ahead[0] is request:
+                return chunk.ahead[1]
         return self._fields.json.cells(chunk.values[rows])
 
     def _batches(self, chunk: Chunk, rows: range) -> Iterator[Batch]:

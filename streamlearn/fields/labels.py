@@ -17,7 +17,7 @@ from streamlearn.records.values import BOOLEANS, gap_marks, read_id, read_name, 
 MAX_LABEL_CHARACTERS = 200
 _MOST_FRACTIONS = 20
 _LATE = 1000
-_LATE_NEGATIVE = 100
+_LATE_A_LABEL = 100
 _MOST_NOTICES = 5
 _YES_AND_NO: dict[Label, Label] = {True: "yes", False: "no"}  # and so are 1 and 0
 _WHOLE = re.compile(r"[+-]?[0-9]{1,100}")
@@ -190,7 +190,7 @@ class Labels:
             return 1
         if state.negatives is not None and identity(value) not in state.negatives:
             state.negatives.append(identity(value))
-            if labelled > _LATE_NEGATIVE and len(state.negatives) > 1:
+            if labelled > _LATE_A_LABEL and len(state.negatives) > 1:
                 fate = f"It counts as negative, since --positive is {quoted(self._positive)}"
                 self._tell_late(value, labelled, fate, notices)
             if len(state.negatives) > MAX_LABELS:
@@ -217,7 +217,7 @@ class Labels:
                 f"its label {quoted(value)} is new, and {self.limit:,} labels are the limit; "
                 "merge rare labels, or give --positive"
             )
-        if labelled > _LATE:
+        if labelled > _LATE or (len(values) > 1 and labelled > _LATE_A_LABEL * len(values)):
             self._tell_late(value, labelled, "It is learned as a label of its own", notices)
         self._codes[identity(value)] = len(values)
         values.append(value)

@@ -8,7 +8,7 @@ from streamlearn.errors import quoted
 from streamlearn.fields import header
 from streamlearn.fields.labels import Labels
 from streamlearn.fields.repeats import Repeats
-from streamlearn.fields.roles import Role, Roles
+from streamlearn.fields.roles import Roles
 from streamlearn.fields.state import State
 from streamlearn.fields.survey import MAX_SURVEYED_FIELDS, Survey
 from streamlearn.formats.chunks import Chunk, FileChunk, Table
@@ -57,8 +57,7 @@ class Matching:
 
     def may_be_code(self, name: str) -> bool:
         """Whether a leading zero would now show this field to hold codes."""
-        is_open = self.roles.of(name) == Role.VALUES and name not in self.state.reading.keep
-        return is_open and self.state.survey.may_be_code(name)
+        return self.roles.is_open(name) and self.state.survey.may_be_code(name)
 
     def use_codes(self, codes: list[str]) -> None:
         self.state.codes = codes

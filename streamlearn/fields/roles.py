@@ -7,7 +7,7 @@ from functools import lru_cache
 from streamlearn.formats.cells import Request
 from streamlearn.formats.dialect import INDEX
 from streamlearn.records.options import Reading
-from streamlearn.records.values import gap_marks, read_name, read_text
+from streamlearn.records.values import gap_marks, read_text
 
 INDEX_NAMES = ("", INDEX, f"{INDEX}.1", "...1", "__index_level_0__")
 """What pandas and R call a frame's row numbers when they write it."""
@@ -47,15 +47,15 @@ class Roles:
             if not any(f"{other}.".startswith(f"{name}.") for other in written)
         )
         reserved = reading.label, reading.id, reading.time, reading.weight
-        self.request = Request(*reserved, written, dropped, self.is_feature)
+        amounts = frozenset(reading.reserved) - {reading.id, *reading.category}
+        self.request = Request(*reserved, written, amounts, dropped, self.is_feature)
 
     def is_feature(self, name: str) -> bool:
         return self.of(name) not in _NO_FEATURES
 
-    def is_timestamp(self, name: str, text: str) -> bool:
-        """Whether a text that spells a timestamp counts as one in this field."""
-        is_gap = read_name(text, self.missing) is None
-        return self.of(name) is Role.VALUES and name not in self._kept and not is_gap
+    def is_open(self, name: str) -> bool:
+        """Whether nothing has settled that the field's values are no codes and no timestamps."""
+        return self.of(name) is Role.VALUES and name not in self._kept
 
     def _of(self, name: str) -> Role:
         role = self._named.get(name, Role.VALUES)

@@ -22,6 +22,7 @@ from streamlearn.records.timestamps import (
     WEEKDAYS,
     read_timestamp,
 )
+from streamlearn.records.values import folded
 
 _HOW_READ = (
     "holds timestamps, which are read as their hour and weekday; --category keeps them whole"
@@ -39,8 +40,16 @@ def split_timestamps(
 
     `orders` has each field's orders of day and month so far, as bits, and is brought up to date.
     """
-    read = [read_timestamp(raw) if type(raw) is str else None for _, raw in cells.terms]
-    found = [at for at in compress(range(len(read)), read) if roles.is_timestamp(*cells.terms[at])]
+    fields = set(filter(roles.is_open, {name for name, _ in cells.terms}))
+    read = [
+        read_timestamp(raw) if name in fields and type(raw) is str else None
+        for name, raw in cells.terms
+    ]
+    found = [
+        at
+        for at in compress(range(len(read)), read)
+        if folded(cells.terms[at][1]) not in roles.missing
+    ]
     if not found:
         return cells, []
     owners, names = coded([cells.terms[at][0] for at in found])

@@ -24,6 +24,8 @@ class Request:
     weight: str | None
     as_written: frozenset[str]
     """The fields, those four among them, whose values must not be parsed."""
+    amounts: frozenset[str]
+    """Those of them in which a table's 1,5 is to be written as 1.5."""
     dropped: frozenset[str]
     """The fields whose contents need not be looked at."""
     is_feature: Callable[[str], bool]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from streamlearn.formats.cells import Cells, Request
 from streamlearn.jit import Ints, StridedTable
 from streamlearn.records.batch import Reject
 from streamlearn.stream import Messages
@@ -36,6 +37,10 @@ class JsonLines(Messages, FileChunk):
     """Messages that are lines of a file."""
 
     lines: Sequence[int] | None = None
+    ask: Callable[[Request], None] | None = None
+    """Has the source read the cells of its later chunks ahead, while this one is learned."""
+    ahead: tuple[Request, Cells] | None = None
+    """What was asked, and this chunk's cells."""
 
 
 @dataclass

@@ -30,12 +30,14 @@ class DelimitedReader:
         self._strictly_quoted = f"^{cell}(?:{separator}{cell})*$"
         self._told: set[str] = set()
         self._totals = Totals()
-        named = set(map(folded, (*reading.reserved, *reading.text, *reading.category)))
+        textual = *reading.text, *reading.category
+        self._unparsed = _columns(dialect, (*textual, *reading.drop, reading.id))
+        named = _columns(dialect, (*textual, *reading.reserved))
         self._typed = [
             str(column)
             for column, (name, mark) in enumerate(zip(dialect.names, dialect.marks, strict=True))
             if mark not in (COMMA, NO_NUMBERS)
-            and not {folded(name), str(column + 1)} & named
+            and column not in named
             and not (dialect.has_header and isinstance(read_text(name), float))
         ]
         """The columns that polars reads as numbers: those whose spelling is unlikely to be asked
@@ -77,7 +79,9 @@ class DelimitedReader:
         for before, line in zip(good.searchsorted(bad).tolist(), bad.tolist(), strict=True):
             where = position(NO_PARTITION, records + before + len(rejects) + 1)
             rejects.append(Reject(before, where, faults[line], raw(line), line=lines + line + 1))
-        numbers, notices = read_numbers(frame, self._dialect.names, self._dialect.marks)
+        numbers, notices = read_numbers(
+            frame, self._dialect.names, self._dialect.marks, self._unparsed
+        )
         numbers.doubts = [*self._totals.find(frame, numbers), *numbers.doubts]
         table = Table(
             self._dialect.names,
@@ -175,6 +179,12 @@ class DelimitedReader:
         if count > self._width:
             advice = f"quote cells that hold {quoted(separator)}"
         return f"it has {count} cell(s) where the table has {self._width}; {advice}"
+
+
+def _columns(dialect: Dialect, fields: tuple[str | None, ...]) -> set[int]:
+    """The columns that options may mean by these names or numbers."""
+    wanted = set(map(folded, filter(None, fields)))
+    return {at for at, name in enumerate(dialect.names) if {folded(name), str(at + 1)} & wanted}
 
 
 def _is_plain(numbers: pl.Series) -> bool:

@@ -12,8 +12,10 @@ import msgspec
 
 from streamlearn.checkpoint.fields import FilePosition, ParquetPosition, TextPosition
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
+from streamlearn.formats.cells import Request
 from streamlearn.formats.chunks import Chunk, JsonLines, Table
 from streamlearn.formats.dialect import Dialect
+from streamlearn.formats.json_messages import JsonReader
 from streamlearn.formats.lines import Lines
 from streamlearn.formats.read_ahead import ReadAhead
 from streamlearn.formats.text_files import QUIET_SECONDS, TextFile
@@ -60,6 +62,7 @@ class FileSource:
             self._position = msgspec.convert(resume, FilePosition)
         self._done: float | None = None
         self._ended = False
+        self._json: JsonReader | None = None
         self._input: io.BufferedReader | Lines | None = None
         _check_encoding(encoding)
         try:
@@ -100,11 +103,20 @@ class FileSource:
 
     def _steps(self, opened: Iterator[_Step] | None) -> Generator[_Step]:
         try:
-            yield from opened or self._open(None)
+            for step in opened or self._open(None):
+                if isinstance(chunk := step[0], JsonLines):
+                    chunk.ask = self._ask
+                    if json := self._json:
+                        chunk.ahead = json.request, json.cells(chunk.values)
+                yield step
         except OSError as error:
             raise self._unreadable(error) from error
         finally:
             self._close_file()
+
+    def _ask(self, request: Request) -> None:
+        if self._json is None or self._json.request is not request:
+            self._json = JsonReader(request)
 
     def _open(self, resume: FilePosition | None) -> Iterator[_Step]:
         raw = io.FileIO(os.dup(0) if self._path == "-" else self._path)

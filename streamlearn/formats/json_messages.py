@@ -28,7 +28,7 @@ class JsonReader:
     """Holds only a schema, on which no result depends."""
 
     def __init__(self, request: Request) -> None:
-        self._request, self._whole = request, request.as_written | request.dropped
+        self.request, self._whole = request, request.as_written | request.dropped
         self._schema, self._names = Schema(), set[str]()
         self._decode = self._schema.decoder().decode
         self._misfits: list[bytes | None] = []
@@ -36,7 +36,7 @@ class JsonReader:
         self._waited = 1
 
     def cells(self, messages: Sequence[bytes | None]) -> Cells:
-        request, count = self._request, len(messages)
+        request, count = self.request, len(messages)
         if self._waited > self._patience:
             self._learn([*self._misfits, *messages[:: count // _SAMPLE + 1]])
         misfits, tables, lists = list[int](), [], dict[str, list[Any]]()
@@ -96,11 +96,13 @@ class JsonReader:
         """What `_columns` gives, and the rows that do not fit the schema and so are empty there."""
         structs, misfits = list[Any](), []
         # A long message may be past a limit, which `load` checks.
-        rest = iter([m if m and len(m) <= MAX_VALUES else b"" for m in messages])
+        if max(map(len, filter(None, messages)), default=0) > MAX_VALUES:
+            messages = [m if m and len(m) <= MAX_VALUES else None for m in messages]
+        rest: Any = iter(messages)
         while len(structs) < len(messages):
             try:
                 structs.extend(map(self._decode, rest))
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError):  # or None
                 misfits.append(len(structs))
                 structs.append(self._schema.empty)
         names, table, lists = self._columns(structs)
@@ -118,7 +120,7 @@ class JsonReader:
             if message and len(message) <= MAX_VALUES:
                 with suppress(BadRecord):
                     widths.append(len(leaves(record := load(message), self._whole)))
-                    self._schema.learn(record, self._request, self._names)
+                    self._schema.learn(record, self.request, self._names)
         if widths and len(self._names) > _MOST_ABSENT * (np.median(widths) + 4):
             self._schema, self._names = Schema(), set()
         self._decode = self._schema.decoder().decode
@@ -135,7 +137,7 @@ class JsonReader:
         """The entries of the records that did not fit. Values as written are put in `lists`."""
         if not misfits:
             return [], NO_INTS, NO_INTS, np.zeros(0)
-        request, rows, codes, factors = self._request, [], [], []
+        request, rows, codes, factors = self.request, [], [], []
         terms: dict[tuple[str, Any], int] = {}
         for row in misfits:
             try:

@@ -4,7 +4,7 @@ Each column has a decimal mark of its own, so that no column changes how another
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
@@ -65,9 +65,12 @@ def _are_choices(cells: list[str]) -> bool:
 
 
 def read_numbers(
-    frame: pl.DataFrame, names: Sequence[str], marks: Sequence[str]
+    frame: pl.DataFrame, names: Sequence[str], marks: Sequence[str], unparsed: Collection[int]
 ) -> tuple[Numbers, dict[str, str]]:
-    """The numbers in a frame of texts, and a notice for each way in which some were respelled."""
+    """The numbers in a frame of texts, and a notice for each way in which some were respelled.
+
+    No notice names one of the `unparsed` columns, whose numbers the run does not use.
+    """
     columns = [column for column, mark in enumerate(marks) if mark != NO_NUMBERS]
     if not columns:
         return Numbers([], np.empty((len(frame), 0)), []), {}
@@ -80,8 +83,9 @@ def read_numbers(
     doubts, notices = [], dict[str, str]()
     for at, (before, after) in enumerate(zip(cells, cast, strict=True)):
         name, mark = quoted(names[columns[at]]), marks[columns[at]]
+        told = {} if columns[at] in unparsed else notices
         if mark == COMMA and len(frame):
-            notices.setdefault(COMMA, f"Numbers with a decimal comma are read as in column {name}.")
+            told.setdefault(COMMA, f"Numbers with a decimal comma are read as in column {name}.")
         if after.null_count() == before.null_count():
             continue
         rows = (before.is_not_null() & after.is_null()).arg_true().to_numpy()
@@ -91,7 +95,7 @@ def read_numbers(
             notice = (
                 f"In column {name}, {quoted(text)} is read as the decimal number {number:.15g}."
             )
-            notices.setdefault("read as " + mark, notice)
+            told.setdefault("read as " + mark, notice)
         for row in rows[found["doubtful"].to_numpy()].tolist():
             cause = (
                 f"column {name} holds {quoted(before[row])}, whose comma may mark decimals or "

@@ -10,8 +10,9 @@ from streamlearn.errors import BadRecord, listed
 from streamlearn.formats.chunks import SPACES, Chunk, FileChunk, Table
 from streamlearn.formats.json_text import load, object_text
 from streamlearn.formats.origins import rejects_of
+from streamlearn.formats.tables import written_plainly
 from streamlearn.records.batch import Reject
-from streamlearn.records.values import JSON_NUMBER, MINUS_SIGN
+from streamlearn.records.values import JSON_NUMBER
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +43,7 @@ def as_json(chunk: Chunk) -> tuple[list[bytes], list[Reject]]:
 def _table_messages(table: Table) -> list[bytes]:
     columns = table.written().get_columns()
     for column, values in zip(table.numbers.columns, table.numbers.values.T, strict=True):
-        if (cells := columns[column]).dtype == pl.String:  # those such as 1,5 are written plainly
-            numbers = pl.Series(values, nan_to_null=True)
-            bare = cells.str.strip_chars(SPACES).str.replace(MINUS_SIGN, "-", literal=True)
-            written = bare.cast(pl.Float64, strict=False)
-            if len(rows := (numbers.is_not_null() & numbers.ne_missing(written)).arg_true()):
-                plain = numbers.gather(rows).cast(pl.String).str.strip_suffix(".0")
-                columns[column] = cells.clone().scatter(rows, plain)
+        columns[column] = written_plainly(columns[column], values)
     members = [
         pl.concat_str(pl.lit(msgspec.json.encode(name).decode() + ":"), pl.lit(_json_values(cells)))
         for name, cells in zip(table.names, columns, strict=True)

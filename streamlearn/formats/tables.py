@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from streamlearn.formats.cells import NO_INTS, Cells, Request
-from streamlearn.formats.chunks import WHOLE_ROW, Numbers, Table
+from streamlearn.formats.chunks import SPACES, WHOLE_ROW, Numbers, Table
 from streamlearn.formats.code_kernel import code_hashes
-from streamlearn.jit import Ints, StridedTable, compiled
-from streamlearn.records.values import MAX_MAGNITUDE, read_id
+from streamlearn.jit import Floats, Ints, StridedTable, compiled
+from streamlearn.records.values import MAX_MAGNITUDE, MINUS_SIGN, read_id
 
 
 def as_numbers(frame: pl.DataFrame, columns: list[int], values: StridedTable) -> Numbers:
@@ -23,6 +23,18 @@ def as_numbers(frame: pl.DataFrame, columns: list[int], values: StridedTable) ->
             values[unusable, at] = np.nan
             mixed.append(columns[at])
     return Numbers(columns, values, mixed)
+
+
+def written_plainly(cells: pl.Series, values: Floats) -> pl.Series:
+    """The cells with each number such as 1,5 or 1 000 as a program would write its value."""
+    if cells.dtype != pl.String or not cells.str.contains("[^0-9]").any():
+        return cells
+    numbers = pl.Series(values, nan_to_null=True)
+    bare = cells.str.strip_chars(SPACES).str.replace(MINUS_SIGN, "-", literal=True)
+    written = bare.cast(pl.Float64, strict=False)
+    rows = (numbers.is_not_null() & numbers.ne_missing(written)).arg_true()
+    plain = numbers.gather(rows).cast(pl.String).str.strip_suffix(".0")
+    return cells.clone().scatter(rows, plain) if len(rows) else cells
 
 
 def table_cells(table: Table, names: Sequence[str], request: Request, rows: slice) -> Cells:
@@ -40,17 +52,14 @@ def table_cells(table: Table, names: Sequence[str], request: Request, rows: slic
     codes, owners, texts = _coded([frame.to_series(column) for column in textual], taken)
 
     def column(name: str) -> pl.Series:
-        if name in names:
-            return frame.to_series(names.index(name))
-        return pl.repeat(None, len(frame), dtype=pl.String, eager=True)
+        if name not in names:
+            return pl.repeat(None, len(frame), dtype=pl.String, eager=True)
+        cells = frame.to_series(at := names.index(name))
+        if name in request.amounts and at in numbers.columns:
+            parsed.add(at)
+            return written_plainly(cells, values[:, numbers.columns.index(at)])
+        return cells
 
-    weights = None
-    if request.weight is not None:
-        weights = column(request.weight).to_list()
-        if request.weight in names and (own := names.index(request.weight)) in numbers.columns:
-            read = values[:, numbers.columns.index(own)]  # with the column's decimal mark
-            weights = np.where(np.isnan(read), np.array(weights, object), read).tolist()
-            parsed.add(own)
     chosen = list(places.values())
     span = slice(min(chosen, default=0), max(chosen, default=-1) + 1)  # which needs no copy
     label_codes, _, labels = _coded([column(request.label)], {})
@@ -65,7 +74,7 @@ def table_cells(table: Table, names: Sequence[str], request: Request, rows: slic
         labels,
         ids=None if request.id is None else _ids(column(request.id)),
         times=None if request.time is None else column(request.time).to_list(),
-        weights=weights,
+        weights=None if request.weight is None else column(request.weight).to_list(),
         faults={
             row - rows.start: cause
             for row, column, cause in reversed(numbers.doubts)

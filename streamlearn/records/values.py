@@ -15,7 +15,7 @@ from streamlearn.records.timestamps import time_parts
 MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
 MAX_NESTING = 32
 MAX_PARENT_CHARACTERS = 500  # the name of a list or object is repeated for each value in it
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "-nan", "+nan", "null", "\\n"})
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "-nan", "+nan", "null", "<na>", "\\n"})
 MINUS_SIGN = "\u2212"
 BOOLEANS = {"false": 0.0, "true": 1.0}
 

@@ -239,3 +239,27 @@ def test_a_totals_row_is_rejected(file, columns, last):
 def test_total_may_be_a_category(file, labels):
     result = read(file(table(cover=["Total", "Partial"] * 10, x=range(20), label=labels)))
     assert len(result.labels) == 20
+
+
+def test_a_label_has_its_columns_decimal_mark(every_way, file):
+    text = "x;label\n1;1,0\n2;0,0\n3;<NA>\n"
+    assert every_way(text).labels == [1, 0, None]
+    assert every_way(text, positive="1").labels == [True, False, None]
+    assert read(file(text), category=("label",)).labels == ["1,0", "0,0", None]
+
+
+def test_no_notice_calls_an_id_a_number(file):
+    result = read(file('id,x,label\n"1,234",1,a\n1234,2,b\n'), id="id")
+    assert result.ids == ["1,234", 1234] and not result.told("decimal")
+
+
+def test_labels_that_are_respelled_early_are_named():
+    labels = ["t", "f"] * 150 + [True, False] * 5
+    assert decode(messages({"x": 1, "label": label} for label in labels)).told("A new label") == 2
+
+
+def test_cells_that_were_read_ahead_follow_a_change_of_reading(file):
+    records = [{"zip": "01" if n == 90 else str(n % 3), "label": n % 2} for n in range(4000)]
+    records[3000] = {"zip": 1, "label": [1]}
+    result = read(file("".join(json.dumps(one) + "\n" for one in records)), small=True)
+    assert result == decode(messages(records)) and result.features[-1] == {"zip=0": 1}
