@@ -31,10 +31,24 @@ class Messages:
     """Milliseconds, as the broker keeps them."""
     horizon: float = math.inf
     """Seconds. No other partition has unread messages older than this, as far as is known."""
+    originals: Sequence[bytes | None] | None = None
+    """The messages as they came, if `values` are made from another format."""
 
     @property
     def partitions(self) -> Ints:
         return np.broadcast_to(self.partition, len(self.offsets))
+
+
+class Unreadable(bytes):
+    """Stands in `Messages.values`, empty, for a message that could not be made JSON."""
+
+    cause: str
+
+    @classmethod
+    def because(cls, cause: str) -> "Unreadable":
+        value = cls()
+        value.cause = cause
+        return value
 
 
 def merged(chunks: Sequence[Messages]) -> Messages:
@@ -55,6 +69,7 @@ def merged(chunks: Sequence[Messages]) -> Messages:
         np.concatenate([chunk.partitions for chunk in chunks])[order],
         *map(in_order, ("offsets", "values", "keys", "timestamps")),
         horizon=min(chunk.horizon for chunk in chunks),
+        originals=in_order("originals"),
     )  # type: ignore[misc]
 
 

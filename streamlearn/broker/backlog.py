@@ -40,12 +40,18 @@ class Backlog:
         self.last = dict(last)
         """By partition, the last message handed out."""
 
-    def add(self, chunk: Fetched) -> None:
+    def add(self, chunk: Fetched, in_front: bool = False) -> None:
         sample = [*chunk.values[::16], *(chunk.keys or ())[::16]]
         each = _OBJECT_BYTES + sum(map(len, filter(None, sample))) / len(chunk.values[::16])
         queue = self._queues[chunk.partition]
-        queue.chunks.append((chunk, each))
+        (queue.chunks.appendleft if in_front else queue.chunks.append)((chunk, each))
         queue.size += each * len(chunk.values)
+
+    def put_back(self, chunks: list[Fetched], last: dict[int, LastMessage]) -> None:
+        """Undo the `take` that gave these chunks. `last` is as it was before."""
+        self.last = last
+        for chunk in chunks:
+            self.add(chunk, in_front=True)
 
     def size(self, partition: int) -> float:
         """About how many bytes are held of the partition."""

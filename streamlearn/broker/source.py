@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 
 from msgspec.structs import replace
@@ -30,6 +30,10 @@ STALL_SECONDS = 15.0
 _BURST = 200
 """So many messages past a partition's known end suggest that the others have grown too."""
 
+AsJson = Callable[[list[Fetched], bool], list[Fetched] | None]
+"""Takes chunks, and whether they are the first ever read. Gives them with JSON for values, or
+None after a short wait if it cannot yet: they then stay unread, and are offered again."""
+
 
 class TopicSource:
     """A `Source` of `Messages` from `start` on, across partitions in the order of their timestamps.
@@ -50,7 +54,10 @@ class TopicSource:
         keys: bool = False,
         strict_order: bool = False,
         small_chunks: bool = False,
+        as_json: AsJson = lambda chunks, _: chunks,
     ) -> None:
+        self._as_json = as_json
+        self._held_up_since = math.inf
         self._member, self._strict = member, strict_order
         self._limit = SMALL_CHUNK if small_chunks else BIG_CHUNK
         self._burst_at = self._fetched_at = -math.inf
@@ -147,7 +154,8 @@ class TopicSource:
         now, held, lags = time.monotonic(), self._backlog.held(), self.lag(self._offsets)
         awaited = (at for at in self._offsets.items() if lags[at[0]] and at[0] not in held)
         self._awaited_since = {at: self._awaited_since.get(at, now) for at in awaited}
-        self._stalled = now - min(self._awaited_since.values(), default=now) > STALL_SECONDS
+        since = min([self._held_up_since, *self._awaited_since.values()])
+        self._stalled = now - since > STALL_SECONDS
 
     def _ended(self, offsets: Offsets) -> set[int]:
         if self.stop_at is None:
@@ -198,4 +206,11 @@ class TopicSource:
             ends = ends | {partition: fetched.get(partition, 0) for partition in unreadable}
         if current:
             ends = {p: max(offset, ends.get(p, 0)) for p, offset in fetched.items()}
-        return self._backlog.take(step, fetched, ends)
+        last = dict(self._backlog.last)
+        taken = self._backlog.take(step, fetched, ends)
+        if (chunks := taken and self._as_json(taken, not last)) is None:
+            self._backlog.put_back(taken, last)
+            self._held_up_since = min(self._held_up_since, time.monotonic())
+            return []
+        self._held_up_since = math.inf
+        return chunks

@@ -9,6 +9,7 @@ import msgspec
 from streamlearn.errors import BadRecord, quoted
 from streamlearn.formats.chunks import MAX_RECORD_BYTES, NOT_TEXT, TOO_LARGE
 from streamlearn.records.values import MAX_NESTING, Numeral
+from streamlearn.stream import Unreadable
 
 MAX_VALUES = 250_000
 
@@ -19,6 +20,8 @@ _decode = msgspec.json.Decoder(float_hook=Numeral).decode
 
 def load(message: bytes | None) -> dict[str, Any]:
     """The record, with each fraction as a `Numeral`. Raises `BadRecord`."""
+    if isinstance(message, Unreadable):
+        raise BadRecord(message.cause)
     if not message:
         what = "a tombstone" if message is None else "empty"
         raise BadRecord(f"the message is {what}; send one JSON object a message")

@@ -20,7 +20,8 @@ def reject_at(chunk: Chunk, row: int, cause: str) -> Reject:
     if isinstance(chunk, Table):
         text, line = chunk.origin(row)
         return Reject(row, position(NO_PARTITION, chunk.offsets[row]), cause, text, line=line)
-    where, raw = position(chunk.partitions[row], chunk.offsets[row]), chunk.values[row]
+    where = position(chunk.partitions[row], chunk.offsets[row])
+    raw = (chunk.originals or chunk.values)[row]
     if isinstance(chunk, JsonLines):
         line = chunk.lines[row] if chunk.lines else None
         return Reject(row, where, cause, raw and raw.removesuffix(b"\n"), line=line)
