@@ -33,7 +33,7 @@ START_SECONDS = 6.0
 ADVERTISED_SECONDS = 30.0
 """Longer than a cluster goes on advertising a dead broker."""
 METADATA_LAG_SECONDS = 3.0
-"""A broker that is behind may deny a topic for this long after another has shown it."""
+"""For this long, a broker that is behind may deny a topic, or take itself for a leader."""
 
 
 class Interrupted(Exception):
@@ -124,7 +124,10 @@ class Cluster:
         found = self.describe(topic)
         if found is None or not found.online:
             return found, {}
-        return found, self.request(lambda admin: admin.offsets(topic, found.online, edge))
+        offsets = self.request(lambda admin: admin.offsets(topic, found.online, edge))
+        if min(offsets.values()) < 0:  # confluent-kafka's answer when a leader has just gone
+            raise Retriable("a partition's leader gave no offset")
+        return found, offsets
 
     def offsets(self, topic: str, edge: Edge, *, online_only: bool = False) -> Offsets:
         """Waits until every partition is online, unless `online_only`."""

@@ -1,13 +1,14 @@
 """A saved position in a topic, and the reasons why reading cannot go on from it."""
 
 import logging
+import time
 import zlib
 from typing import Literal, Self
 
 import msgspec
 
 from streamlearn.broker.client import BrokerError, Fetched, Offsets, TopicInfo
-from streamlearn.broker.cluster import Cluster
+from streamlearn.broker.cluster import METADATA_LAG_SECONDS, Cluster
 from streamlearn.errors import StreamlearnError
 from streamlearn.stream import Json
 
@@ -81,6 +82,9 @@ class TopicPosition(msgspec.Struct, frozen=True, omit_defaults=True):
         self.check_same_topic(cluster.find_topic(self.topic))
         firsts = cluster.offsets(self.topic, "first", online_only=True)
         ends = cluster.offsets(self.topic, "end", online_only=True)
+        if any(offset > ends.get(p, offset) for p, offset in self.offsets.items()):
+            time.sleep(METADATA_LAG_SECONDS)  # a former leader may have answered
+            ends = cluster.offsets(self.topic, "end", online_only=True)
         for partition, offset in sorted(self.offsets.items()):
             where = f"partition {partition} of topic {self.topic}"
             if offset < firsts.get(partition, offset):

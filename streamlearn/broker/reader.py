@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 5.0
 """How long a consumer may fail to bring a message that is known to exist."""
 _MAX_PATIENCE_SECONDS = 80.0
+_MAX_REFUSALS = 10
 
 
 class Reader:
@@ -42,6 +43,7 @@ class Reader:
         self._role = Role(topic, group, member)
         self._rebalance: Rebalance | None = None
         self._patience = PATIENCE_SECONDS
+        self._refusals = 0
         self._checked_epochs: dict[int, int] = {}
         self._first_ends: Offsets = {}
         self._consumer = self._open()
@@ -83,7 +85,7 @@ class Reader:
         except Retriable as error:
             self._reconnect(error)
         except OffsetOutOfRange as error:
-            self._forget_removed_messages(error)
+            self._read_again(error)
         except BrokerError as error:
             raise StreamlearnError(f"Cannot read topic {self._topic}: {error}") from error
         return []
@@ -137,21 +139,20 @@ class Reader:
             if old == len(chunk.offsets):
                 return []
             chunk = chunk.part(slice(old, None))
-        position.offsets[partition] = chunk.offsets[-1] + 1
+        position.offsets[partition], self._refusals = chunk.offsets[-1] + 1, 0
         position.last[partition] = LastMessage.of(chunk)
         return [chunk]
 
-    def _forget_removed_messages(self, error: OffsetOutOfRange) -> None:
-        """Raises, unless retention has taken nothing but messages that were already read."""
+    def _read_again(self, error: OffsetOutOfRange) -> None:
+        """Let the last messages decide: librdkafka also reports cuts that never were."""
         firsts, last = self.position.check(self._cluster), self.position.last
-        removed = [p for p in last.keys() - self.paused if last[p].offset < firsts.get(p, 0)]
-        if not removed:
+        self._refusals += 1
+        if self._refusals > _MAX_REFUSALS:
             raise CannotResume(
-                f"Topic {self._topic} no longer holds the position being read ({error}): "
-                "the broker has lost messages that were already learned."
+                f"Topic {self._topic} no longer holds the position being read ({error})."
             ) from error
-        for partition in removed:
-            del last[partition]
+        for partition in [p for p in last if last[p].offset < firsts.get(p, 0)]:
+            del last[partition]  # retention has taken it, but nothing unread
         self._assign()
 
     def _assign(self) -> None:

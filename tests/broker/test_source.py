@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from streamlearn.broker.positions import refuse_lost_checkpoint
+from streamlearn.broker.client import OffsetOutOfRange
+from streamlearn.broker.positions import TopicPosition, refuse_lost_checkpoint
 from streamlearn.errors import StreamlearnError
 from tests import kafka_support as kafka
 from tests.broker.support import connected, drain, numbered, reading, take, values_of, warnings_in
@@ -276,3 +277,36 @@ def test_a_consumer_that_gets_nowhere_is_unhealthy_and_is_replaced(
 
         assert values_of(kafka.wait_until(read)) == numbered(3)
         assert any(stalled) and not source.progress().stalled
+
+
+def test_an_invalid_offset_and_a_former_leaders_end_are_asked_for_again(
+    broker, cluster, new_topic, monkeypatch
+):
+    monkeypatch.setattr("streamlearn.broker.positions.METADATA_LAG_SECONDS", 0)
+    topic, real = new_topic(), cluster.client.Admin.offsets
+    kafka.produce(broker, topic, numbered(10))
+    wrong = {"first": [{0: -1001}], "end": [{0: 4}]}
+
+    def offsets(admin, topic, partitions, edge):
+        return wrong[edge].pop() if wrong[edge] else real(admin, topic, partitions, edge)
+
+    monkeypatch.setattr(cluster.client.Admin, "offsets", offsets)
+    assert TopicPosition(topic, None, {0: 10}).check(cluster) == {0: 0}
+
+
+def test_a_cut_that_the_client_only_imagines_is_passed_over(
+    broker, cluster, new_topic, monkeypatch
+):
+    topic, real, errors = new_topic(), cluster.client.Consumer.poll, [OffsetOutOfRange("cut")]
+    kafka.produce(broker, topic, numbered(3))
+
+    def poll(*arguments):
+        if errors:
+            raise errors.pop()
+        return real(*arguments)
+
+    with reading(cluster, topic) as source:
+        take(source, 3)
+        monkeypatch.setattr(cluster.client.Consumer, "poll", poll)
+        kafka.produce(broker, topic, [b"next"])
+        assert values_of(take(source, 1)) == [b"next"] and not errors
