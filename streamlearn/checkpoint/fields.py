@@ -40,6 +40,8 @@ class TextPosition(Saved, tag_field="kind", tag="text"):
 
 
 class ParquetPosition(Saved, tag_field="kind", tag="parquet"):
+    """In any binary file, whose `digest` is of all its bytes."""
+
     records: Count
     digest: Hash32
 
@@ -60,6 +62,7 @@ class SavedReading(Saved):
     missing: tuple[str, ...]
     default_label: str | None
     weight: str | None
+    root: str | None
 
 
 class SavedLabels(Saved):
@@ -101,6 +104,11 @@ class SavedSpellings(Saved):
     misses: dict[str, Count]
 
 
+class SavedEnvelopes(Saved):
+    opened: bool
+    has_changes: bool
+
+
 class SavedDecoder(Saved):
     """Each member is explained at its namesake in `streamlearn.fields`."""
 
@@ -114,5 +122,6 @@ class SavedDecoder(Saved):
     survey: SavedSurvey
     changes: Count
     timestamps: dict[str, Annotated[int, Meta(ge=0, le=3)]] | None
+    envelopes: SavedEnvelopes
     repeated: Count
     spellings: SavedSpellings

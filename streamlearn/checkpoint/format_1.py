@@ -12,7 +12,13 @@ from streamlearn.checkpoint.schema import Array, require
 
 Fields = dict[str, Any]
 
-_NEW_OPTIONS: Fields = {"category": [], "missing": [], "default_label": None, "weight": None}
+_NEW_OPTIONS: Fields = {
+    "category": [],
+    "missing": [],
+    "default_label": None,
+    "weight": None,
+    "root": None,
+}
 _ERA_COLUMN, _FIRST_LANE, _LANES = 3, 4, 5
 _SHORT, _LONG, _MOVED = 1, 2, 4
 _FADE_AN_ERA = np.array([1 - 1 / 30, 1 - 1 / 1000]) ** 4096
@@ -138,10 +144,12 @@ def _decoder(old: Fields) -> Fields:
     survey = {"records": 0, "profiles": {}, "told": {}} | old["survey"]
     mixed = survey["told"].get("mixed", ())
     profiles = {name: _profile(one, name in mixed) for name, one in survey["profiles"].items()}
+    in_envelope = old["reading"]["label"].startswith(("payload.", "after.", "before."))
     new = {
         "reading": old["reading"] | _NEW_OPTIONS,
         "dialect": old["dialect"] and _dialect(old["dialect"], old["columns"]),
         "codes": [],
+        "envelopes": {"opened": not in_envelope, "has_changes": False},
         "timestamps": None,  # they were categories, or left out
         "indexes": [],  # such a column was a feature, and has its weight
         "labels": old["labels"] | {"negatives": None, "gaps": {}, "counted": None},

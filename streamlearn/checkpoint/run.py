@@ -46,6 +46,7 @@ class SavedOptions(Saved):
     missing: tuple[str, ...]
     default_label: str | None
     weight: str | None
+    root: str | None
 
 
 class SavedLabelFigures(Saved):

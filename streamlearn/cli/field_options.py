@@ -16,5 +16,6 @@ fields = together(
     ),
     option("--default-label", "VALUE", "The label of a record that has none."),
     option("--weight", "NAME", "The field that says how much a record counts."),
+    option("--root", "PATH", "Where a JSON message holds its record, as in data.row."),
     record_id,
 )

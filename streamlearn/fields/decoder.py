@@ -70,6 +70,9 @@ class Decoder:
 
     def decode(self, chunk: Chunk) -> Iterator[Batch]:
         """At least one batch. The state is whole only when all have been taken."""
+        if not isinstance(chunk, Table):
+            root = self._state.reading.root
+            chunk = self._state.envelopes.open(chunk, root, root_needed=self._training)
         self._notices += self._fields.meet(chunk)
         survey, count, zeros = self._state.survey, len(chunk.offsets), {}
         if self._training and survey.records < SURVEYED_RECORDS:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from streamlearn.errors import quoted
+from streamlearn.errors import WrongCall, quoted
 from streamlearn.fields import header
 from streamlearn.fields.labels import Labels
 from streamlearn.fields.repeats import Repeats
@@ -74,6 +74,10 @@ class Matching:
     def meet(self, chunk: Chunk) -> list[str]:
         """Match the options to the chunk's fields. Returns notices."""
         notices, state = [], self.state
+        own = chunk if isinstance(chunk, FileChunk) and self._training else FileChunk()
+        if own.weight and self._asked.weight is None:
+            self._asked = replace(self._asked, weight=own.weight)
+            self._use_known_keys()
         if isinstance(chunk, Table):
             notices = [notice for notice in chunk.notices if notice not in self._told]
             self._told.update(notices)  # each pass over a file brings its notices again
@@ -81,9 +85,8 @@ class Matching:
                 notices += self._match_header(chunk)
         elif self._sought:
             notices = self._match_keys(chunk)
-        declared = chunk.categories if isinstance(chunk, FileChunk) else ()
-        if declared and self._training and not state.survey.records:
-            self.use_codes(sorted({*state.codes, *declared}))
+        if own.categories and not state.survey.records:
+            self.use_codes(sorted({*state.codes, *own.categories}))
         return notices
 
     def _match_header(self, table: Table) -> list[str]:
@@ -99,6 +102,8 @@ class Matching:
                 asked = replace(asked, id=header.column_name("id", wanted, self.names, has_header))
             self._use(asked)
             return []
+        if asked.root:
+            raise WrongCall("--root is for JSON messages, and the input is a table. Leave it out.")
         names = self.names
         self._use(header.resolve(asked, names, has_header), partial(header.spelled_in, names))
         few = len(names) <= MAX_SURVEYED_FIELDS
@@ -115,7 +120,7 @@ class Matching:
 
     def _match_keys(self, chunk: Messages) -> list[str]:
         spellings, names = self.state.spellings, self._sought
-        spellings.search(names, chunk.values)
+        spellings.search(names, chunk.values, self.state.reading.root)
         self._sought = spellings.sought(names)
         notices = [
             f"{quoted(name)} is taken to mean the field {quoted(spellings.of(name))}."

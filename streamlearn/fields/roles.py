@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from streamlearn.formats.cells import Request
 from streamlearn.formats.dialect import INDEX
+from streamlearn.formats.line_formats import TAG, WEIGHT
 from streamlearn.records.options import Reading
 from streamlearn.records.values import gap_marks, read_text
 
@@ -35,6 +36,7 @@ class Roles:
         self._kept = frozenset(reading.keep)
         # Later lines overrule earlier ones.
         self._named = dict.fromkeys(set(indexes) - set(reading.keep), Role.IGNORED)
+        self._named |= dict.fromkeys((WEIGHT, TAG), Role.IGNORED)
         self._named |= dict.fromkeys((*codes, *reading.category), Role.NAMES)
         self._named |= dict.fromkeys(reading.text, Role.WORDS)
         self._named |= dict.fromkeys((*reading.drop, *reading.retired), Role.IGNORED)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from streamlearn.errors import BadRecord
+from streamlearn.formats.envelopes import inner_names
 from streamlearn.formats.json_text import load
 from streamlearn.records.values import folded
 
@@ -30,7 +31,9 @@ class Spellings:
             if name not in self.found and self.misses.get(name, 0) < SEARCHED_RECORDS
         ]
 
-    def search(self, names: Collection[str], messages: Iterable[bytes | None]) -> None:
+    def search(
+        self, names: Collection[str], messages: Iterable[bytes | None], root: str | None
+    ) -> None:
         for message in messages:
             if not (names := self.sought(names)):
                 return
@@ -40,8 +43,10 @@ class Spellings:
                 continue
             for name in names:
                 misses = self.misses.pop(name, 0)
-                if alike := list(_keys_like(folded(name), record)):
-                    self.found[name] = name if name in alike else alike[0]
+                for wanted in inner_names(name, root):
+                    if alike := list(_keys_like(folded(wanted), record)):
+                        self.found[name] = wanted if wanted in alike else alike[0]
+                        break
                 else:
                     self.misses[name] = misses + 1
 

@@ -11,6 +11,7 @@ from streamlearn.fields.roles import INDEX_NAMES
 from streamlearn.fields.spellings import Spellings
 from streamlearn.fields.survey import Survey
 from streamlearn.formats.dialect import Dialect
+from streamlearn.formats.envelopes import Envelopes
 from streamlearn.records.options import Reading
 
 
@@ -32,6 +33,7 @@ class State:
     """How often a field was left out or used again."""
     timestamps: dict[str, int] | None = field(default_factory=dict)
     """The fields that hold some, with their orders of day and month. None keeps them as text."""
+    envelopes: Envelopes = field(default_factory=Envelopes)
     repeated: int = 0
     """The records of a file that an earlier pass has counted."""
     spellings: Spellings = field(default_factory=Spellings)

@@ -21,6 +21,7 @@ _ABSENT_RECORDS = 500
 _FEWEST_COUNTED = 20
 _MOST_NOTICES = 10
 _JSON = re.compile(r'\{\s*".*\}|\[[^,]*,.*\]', re.DOTALL)
+_BASE64 = re.compile(r"(?:[\w+/]{4}){0,2}(?:[\w+/]{2}==|[\w+/]{3}=)", re.ASCII)
 _WITH_UNIT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+\s?[%$€£]|[\d.,]+-|\([\d.,]+\)")
 
 
@@ -133,10 +134,10 @@ class Survey:
                 profile = self.profiles[name] = Profile("words" if name in reading.text else kind)
                 if isinstance(value, float) and name not in reading.keep:
                     profile.counter = value
-                if profile.kind == "categories":
-                    notices += self._odd_category(name, str(value))
             elif profile.counter is not None:
                 profile.counter = profile.counter + 1 if value == profile.counter + 1 else None
+            if profile.kind == "categories" and isinstance(value, str):
+                notices += self._odd_category(name, value)
             profile.seen += 1
             profile.whole &= not isinstance(value, float) or (value >= 0 and value.is_integer())
         return notices
@@ -145,8 +146,11 @@ class Survey:
         what = f"holds {quoted(text)}, which is read as a category"
         if _WITH_UNIT.fullmatch(text):
             return self.once("unit", name, f"{what}; write it as a bare number if it is one")
+        if _BASE64.fullmatch(text):
+            advice = "if it is a decimal, give Kafka Connect schemas.enable=true"
+            return self.once("base64", name, f"{what}; {advice}")
         if _JSON.fullmatch(text):
-            advice = "it is JSON inside a string, so write it out as fields of the record"
+            advice = "it is JSON inside a string, so write it out as fields, or give it to --root"
             return self.once("json", name, f"{what}; {advice}")
         return []
 

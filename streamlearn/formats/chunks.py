@@ -1,13 +1,14 @@
 """What sources hand to the decoder: the rows of a table, or JSON messages."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
+from streamlearn.errors import BadRecord
 from streamlearn.formats.cells import Cells, Request
 from streamlearn.jit import Ints, StridedTable
 from streamlearn.records.batch import Reject
-from streamlearn.stream import Messages
+from streamlearn.stream import Messages, Unreadable
 
 if TYPE_CHECKING:  # polars is slow to import, and JSON does not need it
     import polars as pl
@@ -30,6 +31,8 @@ class FileChunk:
     """It is the file's last chunk, and ends within a record that a writer may yet complete."""
     categories: Sequence[str] = ()
     """The fields that the file itself declares to be categories."""
+    weight: str | None = None
+    """The field in which the file itself gives a record's weight."""
 
 
 @dataclass
@@ -41,6 +44,34 @@ class JsonLines(Messages, FileChunk):
     """Has the source read the cells of its later chunks ahead, while this one is learned."""
     ahead: tuple[Request, Cells] | None = None
     """What was asked, and this chunk's cells."""
+
+
+def converted(chunk: Messages, convert: Callable[[bytes | None], bytes | None]) -> Messages:
+    """With other messages. `convert` gives None to pass one over, or raises `BadRecord`."""
+    rows, values = [], []
+    for row, message in enumerate(chunk.values):
+        try:
+            value = convert(message)
+        except BadRecord as fault:
+            value = Unreadable.because(str(fault))
+        if value is not None:
+            rows.append(row)
+            values.append(value)
+
+    def kept(items: Any) -> Any:
+        return items if items is None or len(items) == len(rows) else [items[row] for row in rows]
+
+    if isinstance(chunk, JsonLines):
+        chunk = replace(chunk, lines=kept(chunk.lines), ask=None, ahead=None)
+    return replace(
+        chunk,
+        partition=chunk.partitions[rows],
+        offsets=kept(chunk.offsets),
+        values=values,
+        keys=kept(chunk.keys),
+        timestamps=kept(chunk.timestamps),
+        originals=kept(chunk.originals or chunk.values),
+    )
 
 
 @dataclass

@@ -12,8 +12,9 @@ import msgspec
 
 from streamlearn.checkpoint.fields import FilePosition, ParquetPosition, TextPosition
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
+from streamlearn.formats.avro_files import read_avro
 from streamlearn.formats.cells import Request
-from streamlearn.formats.chunks import Chunk, JsonLines, Table
+from streamlearn.formats.chunks import Chunk, JsonLines
 from streamlearn.formats.dialect import Dialect
 from streamlearn.formats.json_messages import JsonReader
 from streamlearn.formats.lines import Lines
@@ -22,7 +23,12 @@ from streamlearn.formats.text_files import QUIET_SECONDS, TextFile
 from streamlearn.records.options import Reading
 from streamlearn.stream import Json, Progress
 
-_PARQUET_START = b"PAR1\x15"
+_BINARY = {
+    b"PAR1\x15": "Parquet",
+    b"ARROW1\0": "Arrow",
+    b"\xff" * 4: "an Arrow stream",
+    b"Obj\1": "Avro",
+}
 _SMALL_ROWS = 500
 _USUAL_ROWS = 25_000
 _START_AGAIN = (
@@ -30,7 +36,7 @@ _START_AGAIN = (
     "or --fresh to start over"
 )
 
-_Step = tuple[Table | JsonLines, FilePosition, float | None]
+_Step = tuple[Chunk, FilePosition, float | None]
 """A chunk, the position after it, and the share of the file read."""
 
 
@@ -39,7 +45,7 @@ class InputChanged(StreamlearnError):
 
 
 class FileSource:
-    """CSV, TSV, JSON Lines or Parquet, told apart by content; "-" is standard input."""
+    """Any of the formats, told apart by content; "-" is standard input."""
 
     def __init__(
         self,
@@ -121,8 +127,9 @@ class FileSource:
     def _open(self, resume: FilePosition | None) -> Iterator[_Step]:
         raw = io.FileIO(os.dup(0) if self._path == "-" else self._path)
         file = self._input = io.BufferedReader(raw)
-        if file.peek().startswith(_PARQUET_START):
-            return self._open_parquet(file, resume)
+        for start, form in _BINARY.items():
+            if file.peek().startswith(start):
+                return self._open_binary(form, file, resume)
         lines = self._input = Lines(file, self._name, self._encoding)
         text = TextFile(lines, self._name, self._reading, self._most_rows, self._trained)
         if resume and not (isinstance(resume, TextPosition) and text.resume(resume)):
@@ -133,23 +140,25 @@ class FileSource:
             for chunk, position in text.chunks()
         )
 
-    def _open_parquet(
-        self, file: io.BufferedReader, resume: FilePosition | None
+    def _open_binary(
+        self, form: str, file: io.BufferedReader, resume: FilePosition | None
     ) -> Iterator[_Step]:
-        from streamlearn.formats import parquet  # and with it polars, slow to import
-
         if not self.seekable:
-            raise StreamlearnError("Parquet cannot be read from a pipe; give the file's path")
+            raise StreamlearnError(f"Cannot read {form} from a pipe; give the file's path")
         digest = 0
         while block := file.read(1 << 20):
             digest = zlib.crc32(block, digest)
         if resume and not (isinstance(resume, ParquetPosition) and resume.digest == digest):
             raise self._changed()
         start = resume.records if resume else 0
-        return (
-            (chunk, ParquetPosition(records, digest), done)
-            for chunk, records, done in parquet.read_parquet(self._path, start, self._most_rows)
-        )
+        chunks: Iterator[tuple[Chunk, int, float]]
+        if form == "Avro":
+            chunks = read_avro(file, self._path, start, self._most_rows)
+        else:
+            from streamlearn.formats.columnar import read_columnar  # polars is slow to import
+
+            chunks = read_columnar(form, self._path, start, self._most_rows)
+        return ((chunk, ParquetPosition(records, digest), done) for chunk, records, done in chunks)
 
     def _close_file(self) -> None:
         if self._input:

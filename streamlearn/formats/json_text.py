@@ -12,6 +12,8 @@ from streamlearn.records.values import MAX_NESTING, Numeral
 from streamlearn.stream import Unreadable
 
 MAX_VALUES = 250_000
+TOMBSTONE = "the message is a tombstone; send one JSON object a message"
+_EMPTY = "the message is empty; send one JSON object a message"
 
 _UP_TO_NAN = re.compile(rb'((?:[^"NI-]++|-(?!I)|"(?:[^"\\]++|\\.)*+"?)*+)(NaN|-?Infinity)?')
 _INSTEAD = {b"NaN": b"null", b"Infinity": b"1e999", b"-Infinity": b"-1e999", None: b""}
@@ -23,8 +25,7 @@ def load(message: bytes | None) -> dict[str, Any]:
     if isinstance(message, Unreadable):
         raise BadRecord(message.cause)
     if not message:
-        what = "a tombstone" if message is None else "empty"
-        raise BadRecord(f"the message is {what}; send one JSON object a message")
+        raise BadRecord(TOMBSTONE if message is None else _EMPTY)
     if len(message) - message.endswith(b"\n") > MAX_RECORD_BYTES:
         raise BadRecord(TOO_LARGE)
     if len(message) > MAX_VALUES and message.count(b",") >= MAX_VALUES:
@@ -34,8 +35,7 @@ def load(message: bytes | None) -> dict[str, Any]:
             record = _decode(message := object_text(message))
         except msgspec.DecodeError:
             message.decode()
-            # Python writes NaN and Infinity, which JSON does not have.
-            record = _decode(_UP_TO_NAN.sub(lambda m: m[1] + _INSTEAD[m[2]], message))
+            record = _decode(without_nan(message))
     except UnicodeDecodeError:
         raise BadRecord(NOT_TEXT) from None
     except RecursionError:
@@ -46,6 +46,11 @@ def load(message: bytes | None) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise BadRecord('it is JSON, but no object; name the values, as in {"x": 1, "label": 0}')
     return record
+
+
+def without_nan(message: bytes) -> bytes:
+    """Python writes NaN and Infinity, which JSON does not have."""
+    return _UP_TO_NAN.sub(lambda m: m[1] + _INSTEAD[m[2]], message)
 
 
 def object_text(message: bytes) -> bytes:

@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from streamlearn.errors import StreamlearnError
+from streamlearn.formats import zstd
 from streamlearn.formats.chunks import MAX_RECORD_BYTES
 from streamlearn.formats.json_array import unwrapped
 from streamlearn.formats.read_ahead import ReadAhead
@@ -75,7 +76,9 @@ class Lines:
 
     def _utf8(self) -> Iterator[bytes]:
         stream = gzip.GzipFile(fileobj=self._file) if self._file.peek()[:2] == _GZIP else self._file
-        blocks = iter(lambda: stream.read1(_READ_BYTES), b"")
+        blocks: Iterator[bytes] = iter(lambda: stream.read1(_READ_BYTES), b"")
+        if stream is self._file and zstd.START.match(self._file.peek()):
+            blocks = zstd.decompressed(blocks, _READ_BYTES)
         try:
             if codecs.lookup(self._encoding).name == "utf-8":
                 yield from blocks
@@ -89,7 +92,7 @@ class Lines:
             ) from error
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise StreamlearnError(
-                f"{self._name} is a damaged or incomplete gzip file ({error}); fetch it again"
+                f"{self._name} is damaged or incomplete gzip or zstd ({error}); fetch it again"
             ) from error
 
     def _whole_lines(self, blocks: Iterator[bytes]) -> Generator[bytes]:

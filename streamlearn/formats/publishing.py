@@ -23,6 +23,8 @@ def as_json(chunk: Chunk) -> tuple[list[bytes], list[Reject]]:
     if isinstance(chunk, FileChunk) and chunk.categories and count and chunk.offsets[0] == 1:
         names = listed(chunk.categories)
         log.info("JSON cannot mark %s as categories; give --category to consume.", names)
+    if isinstance(chunk, FileChunk) and chunk.weight and count and chunk.offsets[0] == 1:
+        log.info("If records have weights, give --weight %s to consume.", chunk.weight)
     faults = {}
     if isinstance(chunk, Table):
         faults = {row: cause for row, _, cause in reversed(chunk.numbers.doubts)}

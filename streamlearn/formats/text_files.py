@@ -1,4 +1,4 @@
-"""Delimited and JSON Lines files as chunks, each with the position that resumes after it."""
+"""Text files as chunks, each with the position that resumes after it."""
 
 import codecs
 import io
@@ -6,13 +6,16 @@ import re
 import time
 from collections.abc import Iterator
 from itertools import filterfalse, islice
+from pathlib import PurePath
 
 import msgspec
 
 from streamlearn.checkpoint.fields import SavedDialect, TextPosition
 from streamlearn.errors import StreamlearnError
-from streamlearn.formats.chunks import JsonLines, Table
+from streamlearn.formats import arff, libsvm, vowpal_wabbit
+from streamlearn.formats.chunks import Chunk, JsonLines, Table, converted
 from streamlearn.formats.dialect import Dialect
+from streamlearn.formats.line_formats import WEIGHT, LineFormat
 from streamlearn.formats.lines import Lines
 from streamlearn.records.batch import NO_PARTITION
 from streamlearn.records.options import Reading
@@ -23,6 +26,7 @@ _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 400
 _CHUNK_BYTES = 2 << 20
 _JSON_CHUNK_BYTES = 3 << 20
+_MOST_HEADER_BYTES = 32 << 20
 _MOST_CELLS = 500_000
 _FEW_LINES = 1000
 _GLIMPSE = 1 << 14
@@ -37,12 +41,17 @@ class TextFile:
         self._input, self._name, self._reading, self._most_rows = lines, name, reading, most_rows
         self._records = self._lines = self._blank_lines = 0
         self._dialect: Dialect | None = None
+        self._format: LineFormat | None = None
         self._notices: list[str] = []
         self._in_quotes = False
 
     def resume(self, saved: TextPosition) -> bool:
         """Skip what was read before, and tell if it is still the same."""
         lines = self._input
+        if saved.bytes and not saved.dialect:
+            while not (lines.ended or len(lines.held) > _SAMPLE_BYTES):
+                lines.extend(_SAMPLE_BYTES)
+            self._format = None if self._is_json(lines.held) else self._line_format()
         lines.skip_to(saved.bytes)
         self._records, self._lines, self._in_quotes = saved.records, saved.lines, saved.in_quotes
         self._dialect = msgspec.convert(saved.dialect, Dialect | None, from_attributes=True)
@@ -50,7 +59,7 @@ class TextFile:
             return False
         return (lines.consumed, lines.digest) == (saved.bytes, saved.digest)
 
-    def chunks(self) -> Iterator[tuple[Table | JsonLines, TextPosition]]:
+    def chunks(self) -> Iterator[tuple[Chunk, TextPosition]]:
         lines = self._input
         if not lines.consumed:
             self._recognize()
@@ -72,6 +81,9 @@ class TextFile:
             patience = deadline - time.monotonic()
             if not full and patience > 0 and lines.ready(patience):
                 continue
+            self._format = self._line_format()
+            if self._format:
+                return
             from streamlearn.formats.layout import find_layout  # and with it polars, slow to import
 
             sample = lines.finished if lines.finished.count(b"\n", 0, _GLIMPSE) > 20 else lines.held
@@ -88,6 +100,25 @@ class TextFile:
                 if lines.ended and not lines.held:
                     return
 
+    def _line_format(self) -> LineFormat | None:
+        """ARFF, libsvm or Vowpal Wabbit's text, if what is held starts as one of them."""
+        lines = self._input
+        head = lines.held[:_SAMPLE_BYTES].decode("utf-8-sig", "replace")
+        first = [line for line in head.split("\n", 10 * _SAMPLE_LINES)[:-1] if line.strip()]
+        if arff.is_arff(first):
+            while not (data := arff.DATA.search(lines.held)):
+                if lines.ended or len(lines.held) > _MOST_HEADER_BYTES:
+                    raise StreamlearnError(f"{self._name} is ARFF, but has no @data line; add it")
+                lines.extend(_SAMPLE_BYTES)
+            return arff.line_format(lines.held[: data.start()].decode(errors="replace"), self._name)
+        if not (first := first[:20]):
+            return None
+        return libsvm.recognize(first, self._suffix) or vowpal_wabbit.recognize(first, self._suffix)
+
+    @property
+    def _suffix(self) -> str:
+        return PurePath(re.sub(r"\.(gz|zstd?)$", "", self._name.lower())).suffix
+
     def _is_json(self, text: bytes) -> bool:
         head = text[:_SAMPLE_BYTES].removeprefix(codecs.BOM_UTF8).lstrip()
         if re.match(rb'\{\s*\n\s*"', head):
@@ -96,7 +127,7 @@ class TextFile:
                 "convert it with jq -c '.'"
             )
         lines = [line.lstrip() for line in head.split(b"\n", 20)[:20] if line.strip()]
-        named = self._name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
+        named = self._suffix in (".jsonl", ".ndjson")
         braces = sum(line.startswith((b"{", b'"{')) for line in lines)
         objects = any(map(_OBJECT.match, lines))
         return bool(lines) and (named or (objects and 2 * braces >= len(lines)))
@@ -124,18 +155,26 @@ class TextFile:
         size = min(size, most_bytes or size)
         return held if 2 * len(held) < 3 * size else held[: held.index(b"\n", size) + 1]
 
-    def _json_lines(self) -> Iterator[JsonLines]:
+    def _json_lines(self) -> Iterator[Chunk]:
+        other = self._format
+        is_blank = other.is_blank if other else bytes.isspace
         while (text := self._next_lines(self._most_rows, _JSON_CHUNK_BYTES)) or self._input.held:
             unfinished, text = not text, text or self._input.held
             lines = io.BytesIO(text).readlines()
-            values = list(filterfalse(bytes.isspace, lines))
+            values = list(filterfalse(is_blank, lines))
             first = self._lines + 1
             numbers: range | list[int] = range(first, first + len(lines))
             if len(values) < len(lines):
-                numbers = [n for n, line in enumerate(lines, first) if not line.isspace()]
+                numbers = [n for n, line in enumerate(lines, first) if not is_blank(line)]
             offsets = range(self._records + 1, self._records + len(values) + 1)
             self._consume(len(text), len(lines), len(values))
-            yield JsonLines(NO_PARTITION, offsets, values, lines=numbers, unfinished=unfinished)
+            chunk = JsonLines(NO_PARTITION, offsets, values, lines=numbers, unfinished=unfinished)
+            if other:
+                chunk.categories, chunk.weight = (
+                    other.categories,
+                    WEIGHT if other.weighted else None,
+                )
+            yield converted(chunk, other.message) if other else chunk
 
     def _tables(self, dialect: Dialect) -> Iterator[Table]:
         from streamlearn.formats.delimited import DelimitedReader

@@ -24,6 +24,8 @@ class Reading:
     """The label of a record that has none."""
     weight: str | None = None
     """The field that says how much a record counts. Never a feature."""
+    root: str | None = None
+    """The dotted path at which a message holds its record."""
 
     @property
     def reserved(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Parquet files as chunks, a bounded slice at a time."""
+"""Parquet and Arrow files as chunks, a bounded slice at a time."""
 
 import json
 import sys
@@ -17,16 +17,21 @@ from streamlearn.records.batch import NO_PARTITION
 _FIRST_ROWS = 1000
 _SLICE_BYTES = 48 << 20
 _CHUNK_BYTES = 4 << 20
+_SCANS: dict[str, Callable[..., pl.LazyFrame]] = {
+    "Parquet": pl.scan_parquet,
+    "Arrow": pl.scan_ipc,
+    "an Arrow stream": lambda path, **_: pl.read_ipc_stream(path).lazy(),  # polars cannot scan one
+}
 
 
-def read_parquet(
-    path: str, records: int, most_rows: int
+def read_columnar(
+    form: str, path: str, records: int, most_rows: int
 ) -> Iterator[tuple[Table | JsonLines, int, float]]:
     """The chunks after that many records, each with the records and the share read so far."""
     try:
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        scan = _SCANS[form](path, glob=False, hive_partitioning=False)
         total = scan.select(pl.len()).collect().item()
-        categories = _categories(path, scan)
+        categories = _categories(path if form == "Parquet" else None, scan)
         scan = scan.with_columns(
             cs.float().cast(pl.Float64).fill_nan(None),
             (cs.temporal() - cs.duration() | cs.categorical() | cs.enum()).cast(pl.String),
@@ -49,15 +54,16 @@ def read_parquet(
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise StreamlearnError(
-            f"Cannot read {path} as Parquet ({cause}); export it again"
+            f"Cannot read {path} as {form} ({cause}); export it again"
         ) from error
 
 
-def _categories(path: str, scan: pl.LazyFrame) -> list[str]:
+def _categories(parquet: str | None, scan: pl.LazyFrame) -> list[str]:
     """The columns of a categorical type. For one of numbers, only pandas' own note says so."""
     names = scan.select(cs.categorical() | cs.enum()).collect_schema().names()
     try:
-        columns = json.loads(pl.read_parquet_metadata(path)["pandas"])["columns"]
+        notes = pl.read_parquet_metadata(parquet) if parquet else {}
+        columns = json.loads(notes["pandas"])["columns"]
         names += [column["name"] for column in columns if column["pandas_type"] == "categorical"]
     except (KeyError, TypeError, ValueError):
         pass
