@@ -38,14 +38,16 @@ AnyStruct = TypeVar("AnyStruct", bound="Struct")
 Class = TypeVar("Class", bound=type)
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-_OPTIONS = {"error_model": "numpy"}  # a division by zero gives NaN, and so needs no check
+# A division by zero gives NaN, and so needs no check. Wrappers take long to compile.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 log = logging.getLogger(__name__)
 
 
 def inner(function: Function) -> Function:
     """Mark a function that only kernels call."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_INNER)(function))
 
 
 def compiled(function: Function, *, nogil: bool = False) -> Function:
@@ -175,14 +177,14 @@ def opener(cls: type[AnyStruct]) -> Callable[[Ints], AnyStruct]:
     return cast(Callable[[Ints], AnyStruct], inner(eval(f"lambda parts: {source(cls)}", scope)))
 
 
-@numba.njit(forceinline=True, locals={"pointer": types.voidptr})  # type: ignore[untyped-decorator]
+@numba.njit(locals={"pointer": types.voidptr}, **_INNER)  # type: ignore[untyped-decorator]
 def _pointer(address: int) -> Any:
     pointer = np.uintp(address)
     return pointer
 
 
 @extending.overload_attribute(  # type: ignore[untyped-decorator]
-    types.NamedTuple, "state", strict=False, jit_options={"forceinline": True}
+    types.NamedTuple, "state", strict=False, jit_options=_INNER
 )
 def _state(views: Any) -> Any:
     """A state travels as an array of one record, since a tuple cannot hold the record itself."""

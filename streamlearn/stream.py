@@ -1,7 +1,7 @@
 """The contracts between the runner and what it joins: one source, and any number of sinks."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from streamlearn.checkpoint.run import SavedOutput
-from streamlearn.jit import Floats, Ints
-from streamlearn.records.batch import NO_PARTITION, Batch, Label, Reject
+from streamlearn.jit import Floats, FloatTable, Ints
+from streamlearn.records.batch import NO_LABEL, NO_PARTITION, Batch, Label, Reject
 
 Json = dict[str, Any]
 Chunk_co = TypeVar("Chunk_co", covariant=True)
@@ -107,43 +107,66 @@ class Predictions:
     """What was predicted for each record of a batch, before learning from it."""
 
     batch: Batch
+    rows: Ints
+    """Those that the rest is for: a late label's message and a rejected record get none."""
+    labels: Sequence[Label]
     served: Ints
     """Indexes into `labels`, or `NO_LABEL` where the model had no answer yet."""
-    labels: Sequence[Label]
     probabilities: Floats
-    rows: Ints | None = None
-    """The rows that `served` is for, if not all: a late label's message gets no prediction."""
+    scores: Floats
+    """The positive label's probability; NaN unless there are two labels."""
+    by_label: FloatTable
+    top: int
+    """How many of the likeliest labels to list. Above 0, `by_label` has all their probabilities."""
 
     @cached_property
     def json_lines(self) -> bytes:
         import polars as pl  # slow to import, and most runs write no predictions
 
-        rows = slice(None) if self.rows is None else self.rows
-        where: list[pl.Expr | pl.Series] = [pl.lit('"record":')]
-        if NO_PARTITION not in self.batch.partitions[:1]:
-            partitions = pl.Series(self.batch.partitions[rows])
-            where = [pl.lit('"partition":'), partitions, pl.lit(',"offset":')]
+        rows, batch, answered = self.rows, self.batch, self.served != NO_LABEL
+
+        def numbers(values: Floats) -> pl.Series:
+            rounded = np.where(answered, np.round(values, 6), np.nan)
+            return pl.Series(rounded, nan_to_null=True).cast(pl.String)
+
+        def member(name: str, values: pl.Series) -> pl.Expr:
+            """Null, and so left out, where the value is."""
+            return pl.concat_str(pl.lit(f',"{name}":'), values)
+
+        parts: list[pl.Expr | pl.Series] = [pl.lit('{"position":{"record":')]
+        if NO_PARTITION not in batch.partitions[:1]:
+            partitions = pl.Series(batch.partitions[rows])
+            parts = [pl.lit('{"position":{"partition":'), partitions, pl.lit(',"offset":')]
+        parts += [pl.Series(batch.offsets[rows]), pl.lit("}")]
+        if (ids := batch.ids) is not None:
+            chosen = ids if len(rows) == len(ids) else [ids[row] for row in rows]
+            parts.append(member("id", pl.Series(list(map(_json, chosen)), dtype=pl.String)))
         spelled = pl.Series([*map(_json, self.labels), "null"])
-        parts = [
-            pl.lit('{"position":{'),
-            *where,
-            pl.Series(self.batch.offsets[rows]),
-            pl.lit("}"),
-        ]
-        if self.batch.ids is not None:
-            ids = self.batch.ids
-            chosen = ids if self.rows is None else [ids[row] for row in self.rows]
-            parts += [pl.lit(',"id":'), pl.Series(list(map(_json, chosen)), dtype=pl.String)]
-        probabilities = pl.Series(np.round(self.probabilities, 6), nan_to_null=True)
+        scores = numbers(self.scores)
         parts += [
-            pl.lit(',"prediction":'),
-            spelled.gather(self.served),
-            pl.lit(',"probability":'),
-            probabilities.cast(pl.String).fill_null("null"),
-            pl.lit("}\n"),
+            member("prediction", spelled.gather(self.served)),
+            member("probability", numbers(self.probabilities).fill_null("null")),
+            member("score", scores.set(pl.Series(~answered), "null")),
         ]
-        text: str = pl.select(pl.concat_str(parts).str.join("")).item()
+        if self.top:
+            parts.append(member("top", pl.Series(list(map(_json, self._tops())), dtype=pl.String)))
+        lines = pl.concat_str([*parts, pl.lit("}\n")], ignore_nulls=True)
+        text: str = pl.select(lines.str.join("")).item()
         return text.encode()
+
+    def _tops(self) -> Iterator[list[Json]]:
+        known = [at for at, label in enumerate(self.labels) if label is not None]
+        by_label = self.by_label[:, known]
+        order = np.argsort(-by_label, axis=1, kind="stable")[:, : self.top]
+        likeliest = np.take_along_axis(by_label, order, axis=1)
+        for served, places, shares in zip(
+            self.served, order.tolist(), likeliest.tolist(), strict=True
+        ):
+            yield [
+                {"label": self.labels[known[place]], "probability": round(share, 6)}
+                for place, share in zip(places, shares, strict=True)
+                if share > 0 and served != NO_LABEL
+            ]
 
 
 def _json(value: object) -> str:

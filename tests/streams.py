@@ -41,6 +41,11 @@ def default_model(**more):
     return Perceptron(standardize=True, average=True, **more)
 
 
+def full_model(**more):
+    """What the command line runs."""
+    return default_model(curves=True, balance=True, **more)
+
+
 def watch(model, stream):
     """A monitor round the model after the stream, and its events."""
     monitor = Monitor(model)

@@ -12,13 +12,14 @@ from streamlearn.checkpoint.schema import Array, require
 
 Fields = dict[str, Any]
 
-_NEW_OPTIONS: Fields = {
-    "category": [],
-    "missing": [],
-    "default_label": None,
-    "weight": None,
-    "root": None,
-}
+_NEW_OPTIONS: Fields = {"category": [], "missing": []}
+_NEW_OPTIONS |= dict.fromkeys(["default_label", "weight", "root"])
+_NEW_FIGURES: Fields = {"suspects": [], "serving": None, "training_accuracy": None}
+_NEW_FIGURES |= dict.fromkeys(["roc_auc", "average_precision", "log_loss"])
+_NEW_FIGURES |= dict.fromkeys(["line_accuracy", "curves_accuracy"])
+_NEW_SUMS = ["loss", "losses", "gain", "gain_variance", "least_doubt"]
+_NEW_SUMS += ["line_hits", "line_tests", "curves_hits", "curves_tests"]
+_NO_PROOF = "Its proof ignored a field that has since been used again, so give it more records."
 _ERA_COLUMN, _FIRST_LANE, _LANES = 3, 4, 5
 _SHORT, _LONG, _MOVED = 1, 2, 4
 _FADE_AN_ERA = np.array([1 - 1 / 30, 1 - 1 / 1000]) ** 4096
@@ -27,10 +28,11 @@ _FADE_AN_ERA = np.array([1 - 1 / 30, 1 - 1 / 1000]) ** 4096
 def migrated(saved: Fields) -> Fields:
     """A checkpoint, a group's snapshot, or a group's model as `inspect --save` wrote it."""
     model, options = saved.pop("model"), saved.pop("recipe")
-    fields, report = saved.pop("decoder"), saved.pop("report") | {"training_accuracy": None}
+    fields, report = saved.pop("decoder"), saved.pop("report") | _NEW_FIGURES
     learner = model.pop("learner", None)
     pickled = {"data": model.pop("pickle"), "format": 1} if learner is None else None
     require(not model, "the model")
+    report["serving"] = learner and "line"
     if place := saved.pop("place", None):
         report = _unpack_snapshot(saved, fields, learner["labels"]) | report
         saved["position"] = place.pop("position", None)
@@ -42,7 +44,7 @@ def migrated(saved: Fields) -> Fields:
     if (position := saved["position"]) and "topic" not in position:
         saved["position"] = _file_position(position)
     return saved | {
-        "options": options | _NEW_OPTIONS,
+        "options": options | _NEW_OPTIONS | {"line": False, "margin": 0.0},
         "fields": _decoder(fields) | {"repeated": repeated},
         "learner": learner and migrated_learner(learner),
         "pickle": pickled,
@@ -60,11 +62,31 @@ def migrated_learner(learner: Fields) -> Fields:
     missed = model.pop("era") - table[:, _ERA_COLUMN]
     require((missed >= 0).all(), "the era")
     lanes[..., [_SHORT, _LONG]] *= _FADE_AN_ERA ** missed[:, None, None]
-    own = ("lag", "errors", "margins", "leader", "seen", "updates", "temperature", "curvature")
-    line = {name: model.pop(name) for name in own} | {"table": lanes[..., :_MOVED]}
+    figures = np.zeros((8, _MOVED))
+    for row, name in {0: "errors", 2: "margins", 3: "temperature", 5: "curvature"}.items():
+        figures[row] = model.pop(name)
+    line = {name: model.pop(name) for name in ("lag", "leader", "seen", "updates")}
+    line |= {"table": lanes[..., :_MOVED], "figures": figures, "usual_gap": 0.0}
     switches = {name: bool(model[name]) for name in ("standardize", "frozen", "average", "hashing")}
-    arrays = {"statistics": table[:, :_ERA_COLUMN], "moved": lanes[..., _MOVED]}
-    return learner | model | switches | arrays | {"line": line}
+    numbers = table[model["keys"] & 1 == 1, :_ERA_COLUMN]
+    scaler = {"statistics": _statistics(numbers, line["seen"]), "counted": line["seen"]}
+    rule = {"balance": False, "margin": 0.0, "negatives": 10.0, "positives": 10.0, "others": 0.0}
+    weights = {"line": line, "moved": lanes[..., _MOVED], "usual_weight": 1.0, "curves": None}
+    return learner | model | switches | scaler | rule | weights
+
+
+def _statistics(numbers: Array, seen: int) -> Array:
+    """From the count, mean and sum of squares, which are all that was kept.
+
+    The weights were learned on centred numbers, so each passes for one that was always present.
+    Only a tag, which is 1 or absent, was left as it is.
+    """
+    count, mean, squares = numbers.T
+    statistics = np.zeros((len(numbers), 14))
+    statistics[:, :3] = statistics[:, 7:10] = numbers
+    statistics[:, 3] = seen - count - ((mean == 1) & (squares == 0) & (count != seen))
+    statistics[:, 10] = squares / np.maximum(count, 1)
+    return statistics
 
 
 def _unpack_snapshot(saved: Fields, fields: Fields, labels: list[Any]) -> Fields:
@@ -85,17 +107,21 @@ def _progress(saved: Fields, fields: Fields, options: Fields, report: Fields) ->
     require(tally.pop("cursor") == tally["records"] % len(tally["window"]), "the window")
     by_label = np.pad(tally["by_label"], ((0, max(2 - len(tally["by_label"]), 0)), (0, 0)))
     tally["by_label"] = np.hstack([by_label, by_label[:, :1]])  # all records counted as tested
-    tally |= {"repeats": 0, "repeat_hits": 0}
+    tally |= {"repeats": 0, "repeat_hits": 0} | dict.fromkeys(_NEW_SUMS, 0.0)
+    tally |= {"scores": np.zeros((2, 1024)), "doubts": np.zeros(20)}
+    tally["suspects"] = np.zeros((20, 2), np.int64)
     prover["sums"] = _sums(prover["sums"])
     withheld = [name for name, counted in fields["tallies"].items() if counted["out"]]
-    if fields.get("changes", 0) > len(
-        withheld
-    ):  # a field is back, and may separate what was proved
+    if fields.get("changes", 0) > len(withheld):
+        # A field is back, and may separate what was proved.
         prover |= {"sums": None, "resting_until": 0}
-        verdict |= {"proof": None, "state": "learning"} if verdict["proof"] else {}
+        if verdict["proof"]:
+            verdict |= {"proof": None, "state": "learning"}
+            report |= {"state": "learning", "message": _NO_PROOF, "witness": None, "period": None}
     if late:
         report["late_labels"]["too_late"] = 0
-        answering = options["expired_label"] is None or late["expired"] > 0
+        expired = options["expired_label"]
+        answering = expired is None or late["expired"] > 0 or expired in report["labels"]
         late |= _waiting(late.pop("waiting"), withheld) | {"too_late": 0, "answering": answering}
     return {
         "watch": watch | {"labels": saved.pop("labels"), "withheld": []},
@@ -119,7 +145,10 @@ def _waiting(text: Array, withheld: list[str]) -> Fields:
     sides: dict[str, list[Any]] = {"records": [], "labels": []}
     for name, time, record, label in msgspec.json.decode(text.data):
         side = sides["labels" if record is None else "records"]
-        side.append((name, time, len(side) + 1, label if record is None else [*record, withheld]))
+        if record is not None:
+            x, served, *place = record
+            record = [x, [served, []], *place, withheld, 1.0]
+        side.append((name, time, len(side) + 1, label if record is None else record))
     return {
         side: {
             "entries": np.frombuffer(msgspec.json.encode(entries), np.uint8),

@@ -19,7 +19,7 @@ from streamlearn.checkpoint.schema import (
 
 Place = Annotated[int, msgspec.Meta(ge=-1)]
 _MOST_PENDING = 401
-_LABEL_COUNTS = 7
+_LABEL_COUNTS, _SCORE_BINS, _SUSPECTS = 7, 1024, 20
 
 
 class SavedTally(Saved):
@@ -34,6 +34,18 @@ class SavedTally(Saved):
     last_failing: Count
     repeats: Count
     repeat_hits: Count
+    scores: Array
+    suspects: Array
+    doubts: Array
+    loss: Amount
+    losses: Amount
+    line_hits: Amount
+    line_tests: Amount
+    curves_hits: Amount
+    curves_tests: Amount
+    gain: float
+    gain_variance: Amount
+    least_doubt: Amount
     latest_errors: Count
     in_short_burst: Count
     in_long_burst: Count
@@ -43,9 +55,16 @@ class SavedTally(Saved):
 
     def check(self) -> None:
         labels = len(self.by_label)
-        require_ints(self.by_label, (labels, _LABEL_COUNTS), "the counts by label")
+        require_ints(self.by_label, (max(labels, 2), _LABEL_COUNTS), "the counts by label")
+        require_floats(self.scores, (2, _SCORE_BINS), "the scores")
+        require_ints(self.suspects, (_SUSPECTS, 2), "the suspects", -1)
+        require_floats(self.doubts, (_SUSPECTS,), "the suspects")
         require_ints(
-            self.window, (max(len(self.window), 1), 3), "the window", -1, max(labels - 1, 0)
+            self.window.astype(np.int64),
+            (max(len(self.window), 1), 3),
+            "the window",
+            -1,
+            max(labels - 1, 0),
         )
         require(
             (self.window[: self.records, 0] >= 0).all() and self.previous < labels, "the window"

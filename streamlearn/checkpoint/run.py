@@ -1,6 +1,6 @@
 """A saved run: the whole of a checkpoint, and of a group's snapshot."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -25,6 +25,8 @@ _DELAY_BINS = 1024
 
 class SavedOptions(Saved):
     textbook: bool
+    line: bool
+    margin: Amount
     hidden: Count
     seed: Count
     max_features: Count
@@ -70,7 +72,14 @@ class SavedReport(Saved):
     majority_accuracy: Share
     no_change_accuracy: Share
     majority_beaten: bool | None
+    roc_auc: Share
+    average_precision: Share
+    log_loss: float | None
+    line_accuracy: Share
+    curves_accuracy: Share
     labels: dict[str, SavedLabelFigures]
+    serving: Literal["line", "curves"] | None
+    suspects: list[Position]
     margin_bound: float | None
     state: str
     message: str

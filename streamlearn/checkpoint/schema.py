@@ -36,5 +36,5 @@ def require_floats(array: Array, shape: tuple[int, ...], what: str) -> None:
 def require_ints(
     array: Array, shape: tuple[int, ...], what: str, low: int = 0, high: int = 2**63 - 1
 ) -> None:
-    require(array.dtype.kind == "i" and array.shape == shape, what)
+    require(array.dtype == np.int64 and array.shape == shape, what)
     require(not array.size or low <= array.min() <= array.max() <= high, what)

@@ -1,5 +1,6 @@
 """Options that several commands share, and the settings that they become."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import fields
@@ -54,11 +55,16 @@ class _Number(click.types.IntParamType):
         return self._range.convert(value, param, ctx)
 
 
-class _Seconds(click.types.FloatParamType):
+class _Real(click.types.FloatParamType):
+    """Unlike click's range, it refuses NaN."""
+
+    def __init__(self, wanted: str, holds: Callable[[float], bool]) -> None:
+        self._wanted, self._holds = wanted, holds
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not (seconds := super().convert(value, param, ctx)) >= 0:
-            self.fail(f"{value} is not a number of seconds, 0 or more.", param, ctx)
-        return seconds
+        if not self._holds(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not {self._wanted}.", param, ctx)
+        return number
 
 
 class _Text(click.types.StringParamType):
@@ -73,7 +79,9 @@ class _Text(click.types.StringParamType):
 
 
 COUNT = _Number(1)
-SECONDS = _Seconds()
+SECONDS = _Real("a number of seconds, 0 or more", lambda seconds: seconds >= 0)
+_PROBABILITY = _Real("a probability above 0 and below 1", lambda p: 0 < p < 1)
+_MARGIN = _Real("a number, 0 or more", lambda margin: 0 <= margin < math.inf)
 
 encoding = option("--encoding", "NAME", "The file's text encoding.", default="utf-8")
 own_model = option("--model", "MODULE:NAME", "Your own river classifier or pipeline.")
@@ -83,10 +91,18 @@ bad_records = together(
     option("--strict", None, "Stop at the first bad record."),
 )
 
+answers = together(
+    predictions,
+    option("--threshold", "P", "Answer positive from this probability up.", type=_PROBABILITY),
+    option("--top", "K", "List each prediction's K likeliest labels.", type=COUNT),
+)
+
 learning = together(
-    option("--textbook", None, "Neither standardize nor average."),
+    option("--line", None, "No curves."),
+    option("--textbook", None, "Rosenblatt's rule and nothing else."),
+    option("--margin", "M", "Also update if right by under M usual scores.", type=_MARGIN),
     option("--hidden", "N", "Add a hidden layer of N units.", type=_Number(0), default=0),
-    option("--seed", "N", "Chooses the hidden units.", type=_Number(0), default=0),
+    option("--seed", "N", "Chooses the random units.", type=_Number(0), default=0),
     option(
         "--max-features",
         "N",
@@ -103,7 +119,7 @@ learning = together(
     ),
     option("--window", "N", "Records that rolling figures cover.", type=COUNT, default=WINDOW),
     option("--every", "N", "Records between reports; by default 100 at first.", type=COUNT),
-    predictions,
+    answers,
     bad_records,
     option("--checkpoint", "PATH", "Save there, and resume from there.", type=FILE),
     option("--checkpoint-seconds", "S", "Time between saves.", type=SECONDS, default=2.0),
@@ -156,7 +172,8 @@ def connecting(required: bool = True) -> Decorator:
 def settings(kind: type[Settings], options: Options, **more: Any) -> Settings:
     """A dataclass, from the options that share its fields' names."""
     names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: value for name, value in options.items() if name in names} | more)
+    given = {name: value for name, value in options.items() if name in names and value is not None}
+    return kind(**given | more)
 
 
 def connection(options: Options) -> "Connection":

@@ -19,7 +19,7 @@ from streamlearn.run.options import Conduct, Recipe, one_by_one
 @click.argument("file")
 @record_id
 @shared.own_model
-@shared.predictions
+@shared.answers
 @shared.encoding
 @shared.bad_records
 @command
@@ -54,7 +54,7 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
     made = Recipe.restored(saved.options)
     reading = replace(made.reading, id=options["id"] or made.reading.id)
     recipe = Recipe(reading, model=options["model"]).continuing(made, path)
-    conduct = Conduct(strict=options["strict"], learning=False)
+    conduct = shared.settings(Conduct, options, learning=False)
     small = one_by_one(recipe, conduct)
     source = job.own(
         FileSource(

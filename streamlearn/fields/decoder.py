@@ -95,7 +95,7 @@ class Decoder:
         """The fields that are left out now, because their values do not repeat."""
         return self._fields.repeats.left_out()
 
-    def end_pass(self, records: int = 1 << 62) -> Batch:
+    def end_pass(self, records: int) -> Batch:
         """Judge the fields by a file of this many records, which are not counted a second time.
 
         Records that are added to the file are counted, and may bring a field back.

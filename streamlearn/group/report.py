@@ -13,7 +13,7 @@ from streamlearn.group.mix import ORIGIN, PartitionState, left_out, mix
 from streamlearn.group.snapshot import Snapshot
 from streamlearn.group.totals import total_tally
 from streamlearn.learner.mixing import served_slowly
-from streamlearn.monitor.figures import figures
+from streamlearn.monitor.figures import figures, suspects
 from streamlearn.monitor.verdict import CYCLING
 from streamlearn.run import models
 from streamlearn.stream import Json
@@ -27,6 +27,8 @@ def group_report(states: Sequence[PartitionState]) -> Json:
     verdict = _speaker(states).report
     return report | {
         "labels": models.by_text(report["labels"]),
+        "serving": verdict.serving,
+        "suspects": suspects([state.tally for state in states]),
         "margin_bound": min(bounds, default=None),
         **{field: getattr(verdict, field) for field in ("state", "message", "witness", "period")},
         "rejected": sum(state.report.rejected for state in states),

@@ -56,12 +56,13 @@ class Team:
             partition.adopt(mixed)
             partition.balance(shares)
         self._unmixed = dict.fromkeys(self.partitions, 0)
-        line = mixed.learner.line
+        line, curves = mixed.learner.line, mixed.learner.curves
         affordable = 2 * line.table.size // WEIGHTS_A_RECORD
+        for_curves = 2 * curves.weights.table.size // WEIGHTS_A_RECORD if curves else 0
         # A partition with one label learns only just after a mix, which is cheap in memory alone.
         alone = self._snapshots.keys() <= {ORIGIN, *self.partitions}
         hurried = alone and any(partition.one_sided for partition in self.partitions.values())
-        by_age = max(line.seen // STRIDES_AN_AGE, affordable // YOUNG_MIXING)
+        by_age = max(line.seen // STRIDES_AN_AGE, (affordable + for_curves) // YOUNG_MIXING)
         self.stride = min(max(affordable if hurried else by_age, SHORTEST_STRIDE), LONGEST_STRIDE)
 
     def states(self) -> list[PartitionState]:

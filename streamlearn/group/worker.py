@@ -113,7 +113,7 @@ class Worker:
         reported, self._reported = self._reported, (self.records, self.rows)
         if reported != self._reported:
             report = self.report()
-            del report["witness"], report["period"]  # long, and the state event has them
+            del report["witness"], report["period"], report["suspects"]  # long, and told elsewhere
             self._loop.emit({"event": "report"} | report)
 
     def report(self) -> Json:

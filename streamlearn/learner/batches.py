@@ -34,11 +34,11 @@ class BatchSteps:
         self._codes = self.outcomes.labels.copy() if codes is None else codes
         places = [learner.labels.places.get(label, NEW_LABEL) for label in labels]
         self.outcomes.labels[:] = np.array([*places, NO_LABEL])[self._codes]
-        if weights is None and learner.label_weights:
-            by_label = [learner.label_weights.get(label, 1.0) for label in labels]
-            weights = np.array([*by_label, 1.0])[self._codes]
         if weights is not None:
             self.outcomes.weights[:] = weights
+        if learner.label_weights:
+            by_label = [learner.label_weights.get(label, 1.0) for label in labels]
+            self.outcomes.weights[:] *= np.array([*by_label, 1.0])[self._codes]
 
     def __enter__(self) -> "BatchSteps":
         return self
@@ -53,6 +53,7 @@ class BatchSteps:
         except KeyboardInterrupt:
             self._learner.name_new_rows(self._namer)
             raise
+        self._learner.unbind()
 
     def advance(self, start: int, stop: int) -> None:
         learner, outcomes = self._learner, self.outcomes

@@ -56,6 +56,14 @@ def _bucket_key(index: Index, key: int) -> int:
 
 
 @inner
+def find_row(index: Index, key: int) -> int:
+    row = int(index.slots[_probe(index, key)])
+    if row == NO_ROW and index.state.hashing:
+        return int(index.slots[_probe(index, _bucket_key(index, key))])
+    return row
+
+
+@inner
 def find_rows(index: Index, record: Record, rows: Ints) -> None:
     """Set each feature's row, or `NO_ROW`. `rows` must still hold those of an earlier record."""
     wanted, keys, slots, size = record.keys, index.keys, index.slots, record.state.size
@@ -71,9 +79,7 @@ def find_rows(index: Index, record: Record, rows: Ints) -> None:
             rows[at] = rows[at] if keys[np.uint64(max(rows[at], 0))] == wanted[at] else NO_ROW
         for at in range(size):
             if rows[at] == NO_ROW:
-                rows[at] = slots[_probe(index, wanted[at])]
-            if rows[at] == NO_ROW and index.state.hashing:
-                rows[at] = slots[_probe(index, _bucket_key(index, wanted[at]))]
+                rows[at] = find_row(index, wanted[at])
 
 
 @inner

@@ -1,5 +1,6 @@
 """A perceptron's labels and named weights, with the upkeep that its kernels leave to Python."""
 
+import copy
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -11,9 +12,9 @@ from streamlearn.checkpoint.learner import SavedLearner
 from streamlearn.errors import BadRecord, quoted
 from streamlearn.jit import FloatTable, Ints, compiled
 from streamlearn.learner import storage
+from streamlearn.learner.calibration_kernel import ERRORS, INTERCEPT, LOSS
 from streamlearn.learner.index_kernel import FIRST_BUCKET_KEY, LAST_BUCKET_KEY
-from streamlearn.learner.outcomes import NEW_LABEL, Outcomes
-from streamlearn.learner.rule_kernel import (
+from streamlearn.learner.model_kernel import (
     ADDED_ROWS,
     NEEDS_ROOM,
     TOO_LARGE,
@@ -21,6 +22,7 @@ from streamlearn.learner.rule_kernel import (
     Work,
     step_rows,
 )
+from streamlearn.learner.outcomes import NEW_LABEL, Outcomes
 from streamlearn.learner.weights_kernel import RAW, lane_weights, vectors_for
 from streamlearn.records.batch import NO_LABEL, Label
 from streamlearn.records.dicts import DictRow
@@ -30,7 +32,7 @@ from streamlearn.records.rows_kernel import Rows
 from streamlearn.records.values import flatten
 
 MAX_WEIGHTS = 4_000_000
-"""Features times weight vectors: with many labels, hashing starts sooner."""
+"""Features times weight vectors, the curves' too: with many labels, hashing starts sooner."""
 
 Namer = Callable[[Ints], Sequence[Hashable]]
 
@@ -55,19 +57,21 @@ class Learner:
         self._label, self._served = self.outcome.labels.data, self.outcome.served.data
         self._weight: Any = self.outcome.weights.data
         self.label_weights: dict[Label, float] = {}
-        """Sample weights by label, for batches that bring none. They are not saved."""
+        """Sample weights by label, for batches. They are not saved."""
+        self.threshold = 0.0
         self.array_width: int | None = None
         """The columns of the arrays that it has learned from. Not saved either."""
         self.load(saved)
-        self._work = Work(self.model, replace(self.row.rows), self.outcome)
         self._step_rows = step_rows
+        self.unbind()
 
     @classmethod
     def blank(cls, **options: Any) -> Self:
         return cls(storage.blank(**options))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.saved(),)
+        with self.lock:
+            return type(self), (copy.deepcopy(self.saved()),)
 
     def saved(self) -> SavedLearner:
         """It shares this learner's arrays, so it holds only until the next record is learned."""
@@ -76,11 +80,26 @@ class Learner:
     def load(self, saved: SavedLearner) -> None:
         """Become a copy of this state."""
         model, names = storage.restored(saved), list(saved.names)
-        self.model, self.labels, self.names = model, Labels(saved.labels), names
+        labels = Labels(saved.labels)
+        model.state.threshold = self._threshold_for(labels)
+        self.model, self.labels, self.names = model, labels, names
 
     @property
     def feature_limit(self) -> int:
         return self.model.index.state.limit - 1 - self.model.state.hidden
+
+    @property
+    def serving(self) -> str:
+        return "curves" if self.model.state.lead > 0 else "line"
+
+    def serve_from(self, threshold: float) -> None:
+        """From now on, answer the second of two labels from this probability up."""
+        self.threshold = threshold
+        self.model.state.threshold = self._threshold_for(self.labels)
+
+    def _threshold_for(self, labels: Labels) -> float:
+        """A second label cannot be served before it has been met."""
+        return self.threshold if len(labels.values) == 2 else 0.0
 
     def predict(self, x: Mapping[Any, Any]) -> Label:
         """The served label for `x`, which `row` has read; None while that label is unknown."""
@@ -94,9 +113,10 @@ class Learner:
 
     def probabilities(self, x: Mapping[Any, Any]) -> dict[Label, float]:
         """`predict`, but giving each known label's probability."""
-        self.outcome.state.with_probabilities = True
         self.predict(x)
-        self.outcome.state.with_probabilities = False
+        return self.last_probabilities()
+
+    def last_probabilities(self) -> dict[Label, float]:
         if len(self.labels.places) < 2:
             return dict.fromkeys(self.labels.places, 1.0)
         return dict(zip(self.labels.values, self.model.probabilities.tolist(), strict=False))
@@ -123,9 +143,14 @@ class Learner:
         self.name_new_rows(self.row.names)
 
     def _bind(self, rows: Rows, outcomes: Outcomes) -> Work:
-        self._step_rows = compiled(step_rows)  # not sooner: opening a model compiles nothing
+        # Not sooner, so that opening a model compiles nothing. A batch lets other threads read on.
+        self._step_rows = compiled(step_rows, nogil=rows is not self.row.rows)
         self._work = Work(self.model, rows, outcomes)
         return self._work
+
+    def unbind(self) -> None:
+        """Let go of the rows that were stepped through last."""
+        self._work = Work(self.model, replace(self.row.rows), self.outcome)
 
     def advance(self, rows: Rows, outcomes: Outcomes, start: int, stop: int) -> int | None:
         """Step through these rows, or up to one with a new label, whose number is returned.
@@ -149,41 +174,49 @@ class Learner:
     def learn_new_label(self, rows: Rows, outcomes: Outcomes, row: int, label: Label) -> None:
         """Learn the row at which `advance` stopped. Raises `BadRecord` if the label cannot fit."""
         # What counts is the prediction made before the label was known.
-        served = outcomes.served[row], outcomes.probabilities[row]
+        answers = outcomes.served, outcomes.probabilities, outcomes.scores, outcomes.by_label
+        before = [np.copy(column[row]) for column in answers]
         self.add_label(label)
         outcomes.labels[row] = self.labels.places[label]
         self.advance(rows, outcomes, row, row + 1)
-        outcomes.served[row], outcomes.probabilities[row] = served
+        for column, value in zip(answers, before, strict=True):
+            column[row] = value
+        outcomes.likelihoods[row] = np.nan
 
     def add_label(self, label: Label) -> None:
         labels, model = self.labels.including(label), self.model
         count, index = max(len(labels.values), 2), model.index.state.but()
+        most = MAX_WEIGHTS // (1 + model.state.curves)
         if count > 2:
-            if index.size * count > 4 * MAX_WEIGHTS:
+            if index.size * count > 4 * most:
                 raise BadRecord(
-                    f"the label {quoted(label)} would take the model past {4 * MAX_WEIGHTS:,} "
+                    f"the label {quoted(label)} would take the model past {4 * most:,} "
                     "weights; start again with a lower feature limit, or with fewer labels"
                 )
             if not index.hashing:
-                index.limit = min(index.limit, MAX_WEIGHTS // count)
+                index.limit = min(index.limit, most // count)
                 index.buckets = min(index.buckets, index.limit // 8 + 1)
             model = storage.with_labels(
                 replace(model, index=replace(model.index, state=index)), count
             )
-        self.model, self.labels = (
-            replace(model, state=model.state.but(vacant=labels.vacant)),
-            labels,
-        )
+        counts = model.state.but(vacant=labels.vacant, threshold=self._threshold_for(labels))
+        self.model, self.labels = replace(model, state=counts), labels
 
     def name_new_rows(self, namer: Namer) -> None:
-        index = self.model.index
-        if len(keys := index.keys[len(self.names) : index.state.size]):
-            own = keys[keys > LAST_BUCKET_KEY]
-            names = iter(namer(own) if len(own) else ())
-            self.names += [
-                next(names) if key > LAST_BUCKET_KEY else f"hashed #{key - FIRST_BUCKET_KEY}"
-                for key in keys.tolist()
-            ]
+        first, model = len(self.names), self.model
+        if len(keys := model.index.keys[first : model.index.state.size]):
+            numbers = model.present_in[first : first + len(keys)]
+            own = keys[(keys > LAST_BUCKET_KEY) & (numbers == 0)]
+            given, names = iter(namer(own) if len(own) else ()), list[Hashable]()
+            for key, number in zip(keys.tolist(), numbers.tolist(), strict=True):
+                if key <= LAST_BUCKET_KEY:
+                    names.append(f"hashed #{key - FIRST_BUCKET_KEY}")
+                elif number:
+                    name = self.names[number] if number < first else names[number - first]
+                    names.append(f"{name} (present)")
+                else:
+                    names.append(next(given))
+            self.names += names
 
     def forget(self, field: str) -> None:
         """Drop the weights of a field's categories."""
@@ -191,8 +224,9 @@ class Learner:
 
     def weights(self, lane: int = RAW) -> FloatTable:
         """The raw weights or one of their averages: a row a feature, a column a vector."""
-        line = self.saved().line
-        return lane_weights(line.table, line.lag, lane)
+        line = self.model.line
+        table = line.table[: len(self.names), : vectors_for(line.state.labels)]
+        return lane_weights(table, line.lag, lane)
 
     def by_label(self, weights: FloatTable) -> dict[Label, list[float]]:
         if vectors_for(len(self.labels.values)) == 1:
@@ -218,13 +252,17 @@ class Learner:
 
     def serve_raw_weights(self) -> None:
         """They have just fitted a whole pass, which an average that trails them may not."""
-        self.model.line.errors[RAW], self.model.line.state.leader = 0.0, RAW
+        line = self.model.line
+        line.figures[[ERRORS, LOSS, INTERCEPT], RAW] = 0.0
+        line.state.leader, self.model.state.lead = RAW, 0.0
 
     def margin_bound(self) -> float | None:
         """No line separates the records behind the recent updates by more than this."""
         if not (weight := self.model.state.moved_weight):
             return None
-        return float(np.sqrt(np.square(self.saved().moved / weight).sum()))
+        return float(
+            np.sqrt(np.square(self.model.moved[: self.model.index.state.size] / weight).sum())
+        )
 
     def restart_margin_bound(self) -> None:
         self.model.moved[: self.model.index.state.size], self.model.state.moved_weight = 0.0, 0.0

@@ -4,16 +4,16 @@ from typing import Self
 
 import numpy as np
 
-from streamlearn.jit import Floats, FloatTable, Ints, State, Struct, state, struct
+from streamlearn.jit import Floats, FloatTable, Ints, IntTable, State, Struct, state, struct
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION
 
+LINE, CURVES = range(2)
 NEW_LABEL, REFUSED = -2, -3
 """In place of a label: one that the model has yet to add, and one that it has no room for."""
 
 
 @state
 class OutcomesState(State):
-    with_probabilities: int
     row: int
     """Where a kernel stopped."""
 
@@ -30,26 +30,34 @@ class Outcomes(Struct):
     weights: Floats
     served: Ints
     probabilities: Floats
-    """Of the label served, if `with_probabilities`."""
+    """Of the label served. These three are NaN where they are not known."""
+    scores: Floats
+    """The probability of the second of two labels."""
+    likelihoods: Floats
+    """The probability of the true label."""
     by_label: FloatTable
     """Every label's probability, if it has columns for them."""
     rivals: Ints
-    """The label that the row was mistaken for, if that caused an update; else `NO_LABEL`."""
+    """The label that the line mistook the row for; else `NO_LABEL`."""
+    errors: IntTable
+    """Whether the line and the curves each erred: 1 or 0, or -1 where one did not take part."""
+    events: Ints
+    """What the scaler made of the row: its `event`, plus 4 times the field's row."""
 
     @classmethod
     def blank(cls, count: int, label_columns: int = 0) -> Self:
-        partitions, offsets = np.full((2, count), NO_PARTITION)
-        labels, served, rivals = np.full((3, count), NO_LABEL)
-        counts = OutcomesState(with_probabilities=label_columns > 0)
-        probabilities, by_label = np.full(count, np.nan), np.zeros((count, label_columns))
         return cls(
-            counts,
-            partitions,
-            offsets,
-            labels,
+            OutcomesState(),
+            np.full(count, NO_PARTITION),
+            np.full(count, NO_PARTITION),
+            np.full(count, NO_LABEL),
             np.ones(count),
-            served,
-            probabilities,
-            by_label,
-            rivals,
+            np.full(count, NO_LABEL),
+            np.full(count, np.nan),
+            np.full(count, np.nan),
+            np.full(count, np.nan),
+            np.zeros((count, label_columns)),
+            np.full(count, NO_LABEL),
+            np.full((count, 2), -1),
+            np.zeros(count, np.int64),
         )

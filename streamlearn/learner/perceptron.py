@@ -33,10 +33,18 @@ class Perceptron(base.Classifier):
     average
         Serve the raw weights or one of three averages of them, whichever has lately erred
         least. Learning stays the same.
+    curves
+        Let a second perceptron learn beside this one, on random cells of the fields, and serve
+        whichever has lately erred less. `weights` stay the first one's.
+    balance
+        If one of two labels is rare, step less on errors about the other, and answer from the
+        calibrated probability.
+    margin
+        Also update on a right answer by less than this times the usual score.
     hidden
         Add this many fixed random cosine units, so that the boundary can curve.
     seed
-        Chooses the hidden units.
+        Chooses the hidden units and the cells.
     max_features
         Past this many features, new ones are hashed into shared weights.
 
@@ -51,30 +59,45 @@ class Perceptron(base.Classifier):
     ([('links', 3.0), ('sender=friend', -1.0), ('sender=unknown', 1.0)], 0.0)
     """
 
+    curves = balance = False
+    margin = 0.0
+    """For those that a checkpoint of format 1 holds inside the user's own model."""
+
     def __init__(
         self,
         learning_rate: float = 1.0,
         *,
         standardize: bool = False,
         average: bool = False,
+        curves: bool = False,
+        balance: bool = False,
+        margin: float = 0.0,
         hidden: int = 0,
         seed: int = 0,
         max_features: int = MAX_FEATURES,
     ) -> None:
         if not 0 < learning_rate < np.inf:
             raise WrongCall(f"learning_rate must be above 0 and finite, not {learning_rate!r}")
+        if not 0 <= margin < np.inf:
+            raise WrongCall(f"margin must be 0 or more and finite, not {margin!r}")
         check_count("hidden", hidden, 0, MAX_HIDDEN)
         check_count("seed", seed, -(2**63), 2**63 - 1)
         check_count("max_features", max_features, 1, 2**30)
         self.learning_rate = learning_rate
         self.standardize = standardize
         self.average = average
+        self.curves = curves
+        self.balance = balance
+        self.margin = margin
         self.hidden = hidden
         self.seed = seed
         self.max_features = max_features
         self.learner = Learner.blank(
             standardize=bool(standardize),
             average=bool(average),
+            curves=bool(curves),
+            balance=bool(balance),
+            margin=float(margin),
             hidden=int(hidden),
             seed=int(seed),
             max_features=int(max_features),
@@ -88,6 +111,7 @@ class Perceptron(base.Classifier):
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {}
         yield {"standardize": True, "average": True, "hidden": 8}
+        yield {"standardize": True, "average": True, "curves": True, "balance": True}
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn one record, with the sample weight `w`. A bad one raises and changes nothing."""

@@ -24,7 +24,7 @@ def learning_table(learner: Learner, frame: Frame, y: Any, w: Any) -> Iterator[B
         _check_columns(learner, frame)
         count, features = len({*learner.labels.places, *labels}), frame.features
         most_rows = len(learner.names) + len(features.column_keys) + len(features.keys)
-        may_refuse = count > len(learner.labels.places) and most_rows * count > MAX_WEIGHTS
+        may_refuse = count > len(learner.labels.places) and most_rows * count > MAX_WEIGHTS // 2
         before = copy.deepcopy(learner.saved()) if may_refuse else None
         with BatchSteps(learner, features, codes, labels, weights) as steps:
             yield steps
@@ -41,7 +41,11 @@ def _check_columns(learner: Learner, frame: Frame) -> None:
     features = (names[row] for row in range(1 + learner.model.state.hidden, len(names)))
     if not frame.is_array:
         numbered = any(isinstance(column, int) for column in frame.columns)
-        if width and not numbered and all(map(_is_numbered, features)):
+        if (
+            not numbered
+            and (width or len(names) > 1 + learner.model.state.hidden)
+            and all(map(_is_numbered, features))
+        ):
             raise BadRecord(
                 "the model has learned from an array, whose columns have no names; give an array "
                 "with the same columns, or learn from a frame"
@@ -54,7 +58,8 @@ def _check_columns(learner: Learner, frame: Frame) -> None:
                 f"X is an array, but the model knows its features by names such as "
                 f"{quoted(first)}; give a frame with those columns"
             )
-        width = max(len(frame.columns), 1 + max(map(int, numbers)))
+        width = 1 + max(map(int, numbers))
+        width = width if len(set(numbers)) == width else max(width, len(frame.columns))
     if width is not None and width != len(frame.columns):
         raise BadRecord(
             f"X has {len(frame.columns)} columns, but the model has learned from {width}; give the "

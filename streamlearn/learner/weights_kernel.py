@@ -16,7 +16,7 @@ RAW, SHORT, LONG, OVERALL = range(4)
 LANES = 4
 NO_ROW = -1
 
-SHORT_FADE, LONG_FADE, ERROR_FADE = 1 - 1 / 30, 1 - 1 / 1000, 0.998
+SHORT_FADE, LONG_FADE = 1 - 1 / 30, 1 - 1 / 1000
 FOLD_EVERY = 4096
 
 
@@ -29,8 +29,8 @@ class WeightsState(State):
     updates: int
     leader: int
     """The lane that is served."""
-    temperature: float
-    curvature: float
+    usual_gap: float
+    """The usual size of the gap between the raw scores of the true label and of the best other."""
     size: int
     """How many `inputs` the record at hand has."""
 
@@ -41,13 +41,13 @@ class Weights(Struct):
     table: FloatCube
     """By row, vector and lane. It may have spare rows and vectors."""
     lag: Floats
-    errors: Floats
-    """Each lane's fading count of mistakes."""
-    margins: Floats
-    """Each lane's usual gap between its two best scores."""
+    figures: FloatTable
+    """How each lane has been doing, and its calibration: by figure and lane."""
     inputs: Floats
     rows: Ints
     """The table's row for each input, or `NO_ROW`."""
+    sources: Ints
+    """For an input that says that a number is there, that number's place among the inputs."""
     scores: FloatTable
     """By lane and label."""
 
@@ -81,6 +81,20 @@ def shift_average(weights: Weights, row: int, lane: int, change: Floats) -> None
 
 
 @inner
+def weight(weights: Weights, row: int, vector: int, lane: int) -> float:
+    """One item of `lane_weights`."""
+    raw: float = weights.table[row, vector, RAW]
+    return raw - weights.lag[lane] * weights.table[row, vector, lane] if lane else raw
+
+
+@inner
+def clear(weights: Weights, row: int) -> None:
+    for vector in range(weights.table.shape[1]):
+        for lane in range(LANES):
+            weights.table[row, vector, lane] = 0.0
+
+
+@inner
 def score(weights: Weights) -> None:
     """Fill `scores` from the inputs."""
     table, inputs, rows, scores = weights.table, weights.inputs, weights.rows, weights.scores
@@ -104,36 +118,37 @@ def score(weights: Weights) -> None:
 
 
 @inner
-def best(weights: Weights, lane: int) -> int:
+def best(weights: Weights, lane: int, other_than: int) -> int:
     """The label with the highest score. A tie goes to the first, so 0 scores as negative."""
     scores = weights.scores
-    found = 0
-    for label in range(1, weights.state.labels):
-        if scores[lane, label] > scores[lane, found]:
+    found = int(other_than == 0)
+    for label in range(found + 1, weights.state.labels):
+        if scores[lane, label] > scores[lane, found] and label != other_than:
             found = label
     return found
 
 
 @inner
 def add(weights: Weights, label: int, step: float) -> None:
-    """Add the inputs, times `step`, to a label's weights. Each input must have a row."""
+    """Add the inputs, times `step`, to a label's weights."""
     table, inputs, rows, counts = weights.table, weights.inputs, weights.rows, weights.state
     vector = label - int(counts.labels == 2)
     short = long = overall = 0.0
     if counts.average:
         short, long, overall = 1 / weights.lag[SHORT], 1 / weights.lag[LONG], counts.seen
     for at in range(counts.size if vector >= 0 else 0):
-        row, change = np.uint64(rows[at]), step * inputs[at]
-        table[row, np.uint64(vector), RAW] += change
-        table[row, np.uint64(vector), SHORT] += change * short
-        table[row, np.uint64(vector), LONG] += change * long
-        table[row, np.uint64(vector), OVERALL] += change * overall
+        if rows[at] != NO_ROW:
+            row, change = np.uint64(rows[at]), step * inputs[at]
+            table[row, np.uint64(vector), RAW] += change
+            table[row, np.uint64(vector), SHORT] += change * short
+            table[row, np.uint64(vector), LONG] += change * long
+            table[row, np.uint64(vector), OVERALL] += change * overall
 
 
 @inner
-def age(weights: Weights, label: int, used_rows: int) -> None:
-    """Let a scored record pass, and serve next from the lane with the fewest recent errors."""
-    lag, errors, counts = weights.lag, weights.errors, weights.state
+def age(weights: Weights, used_rows: int) -> None:
+    """Let a record pass."""
+    lag, counts = weights.lag, weights.state
     counts.seen += 1
     if counts.average:
         lag[SHORT] *= SHORT_FADE
@@ -141,13 +156,6 @@ def age(weights: Weights, label: int, used_rows: int) -> None:
         lag[OVERALL] = 1 / counts.seen
         if counts.seen % FOLD_EVERY == 0:
             _fold_lag(weights, used_rows)
-        leader = 0
-        for lane in range(LANES):
-            # The floor keeps a long clean run from fading into slow subnormal numbers.
-            errors[lane] = max(errors[lane] * ERROR_FADE, 1e-9) + (best(weights, lane) != label)
-            if errors[lane] < errors[leader]:
-                leader = lane
-        counts.leader = leader
 
 
 @inner

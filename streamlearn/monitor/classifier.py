@@ -20,7 +20,7 @@ from streamlearn.limits import WINDOW
 from streamlearn.monitor.pipelines import Steps
 from streamlearn.monitor.placement import called_behind_a_moving_step
 from streamlearn.monitor.prover import Prover
-from streamlearn.monitor.served import NOT_SERVED, Served
+from streamlearn.monitor.served import NOT_SERVED, Answer, Served, likelihood_and_score
 from streamlearn.monitor.watch import Watch
 from streamlearn.records.batch import NO_LABEL
 from streamlearn.records.dicts import DictRow
@@ -66,9 +66,9 @@ class Monitor(base.Wrapper[Any], base.Classifier):
         """The learner, if the model is our perceptron with nothing round it."""
         self._served = Served()
         self._behind_moving_step: bool | None = None
-        prover = Prover.blank(
-            steps.provable, self._direct is not None and not self._direct.saved().standardize
-        )
+        extras = "standardize", "curves", "balance", "margin"
+        textbook = self._direct is not None and not any(getattr(model, name) for name in extras)
+        prover = Prover.blank(steps.provable, sums_are_steps=textbook)
         self.watch = Watch(window, learner, prover, None if self._direct else Labels())
         self._make_scratch()
 
@@ -79,7 +79,9 @@ class Monitor(base.Wrapper[Any], base.Classifier):
         self._outcome = learner.outcome if learner else Outcomes.blank(1)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_lock", "_row", "_outcome")}
+        scratch = "_lock", "_row", "_outcome"
+        with self._lock:  # what is not copied here would be pickled while another thread learns
+            return copy.deepcopy({k: v for k, v in vars(self).items() if k not in scratch})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -122,19 +124,21 @@ class Monitor(base.Wrapper[Any], base.Classifier):
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         with self._lock:
             mark = self._read(x)
-            prediction = self._predict(x, kwargs)
-            self._served.remember(x, mark, prediction, False)
-        return prediction
+            answer = self._answer(x, kwargs, with_probabilities=False)
+            self._served.remember(x, mark, answer, False)
+        return answer[0]
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         with self._lock:
             mark = self._read(x)
-            probabilities = self._probabilities(x, kwargs)
-            if self._steps.perceptron:  # its probabilities can tie where its scores do not
-                prediction = self._predict(x, kwargs)
+            if self.watch.learner:  # its probabilities can tie where its scores do not
+                answer = self._answer(x, kwargs, with_probabilities=True)
+                probabilities = self.watch.learner.last_probabilities()
             else:
-                prediction = max(probabilities, key=probabilities.__getitem__, default=None)
-            self._served.remember(x, mark, prediction, True)
+                probabilities = self._steps.guarded.predict_proba_one(self._steps.own(x), **kwargs)
+                top = max(probabilities, key=probabilities.__getitem__, default=None)
+                answer = top, list(probabilities.items())
+            self._served.remember(x, mark, answer, True)
         return probabilities
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, **kwargs: Any) -> None:
@@ -144,11 +148,11 @@ class Monitor(base.Wrapper[Any], base.Classifier):
                 self._find_place()
             known, mark = self.watch.labels.find(y) is not None, self._read(x)
             if w != 1.0:
-                w, self.watch.prover.sums_are_steps = sample_weight(w), False
+                w = sample_weight(w)
             blind = self._behind_moving_step
             served = self._recall_blindly() if blind else self._served.recall(x, mark)
             if served is NOT_SERVED:
-                served = self._predict(x, {})
+                served = self._answer(x, {}, with_probabilities=False)
             if w or known:
                 self._learn(x, y, w, kwargs, served)
 
@@ -178,19 +182,14 @@ class Monitor(base.Wrapper[Any], base.Classifier):
         with self._lock:
             return self.model.predict_proba_many(X, **kwargs)
 
-    def answer(self, x: dict[Any, Any], with_probability: bool) -> tuple[Any, float]:
-        """A prediction that the caller will remember, and its probability or NaN."""
+    def answer(self, x: dict[Any, Any]) -> Answer:
+        """For a caller that will remember it."""
         self._read(x)
-        self._outcome.state.with_probabilities = with_probability
-        prediction = self._predict(x, {})
-        if with_probability and prediction is not None:
-            if self._direct:
-                return prediction, float(self._outcome.probabilities[0])
-            with suppress(NotImplementedError):
-                return prediction, self._probabilities(x, {}).get(prediction, math.nan)
-        return prediction, math.nan
+        return self._answer(x, {}, with_probabilities=True)
 
-    def learn_served(self, x: Any, y: Any, served: Any, partition: int, offset: int) -> None:
+    def learn_served(
+        self, x: Any, y: Any, w: float, served: Answer, partition: int, offset: int
+    ) -> None:
         """`learn_one` for a caller that knows the record's position, and what `answer` said.
 
         Without a label, the record is only counted.
@@ -199,13 +198,12 @@ class Monitor(base.Wrapper[Any], base.Classifier):
         if y is None:
             self._outcome.labels[0] = NO_LABEL
             self.watch.count(self._row.rows, self._outcome, 0, 1)
-            return
-        self.watch.labels.find(y)
-        self._read(x)
-        self._learn(x, y, 1.0, {}, served)
+        elif self.watch.labels.find(y) is not None or w:
+            self._read(x)
+            self._learn(x, y, w, {}, served)
 
     def _read(self, x: Any) -> int:
-        """Check a record, and give its fingerprint. The three methods below need this first."""
+        """Check a record, and give its fingerprint. The methods below need this first."""
         try:
             return self._row.fingerprint(x)
         except BadRecord:
@@ -213,33 +211,39 @@ class Monitor(base.Wrapper[Any], base.Classifier):
                 raise
             return _fingerprint_of_anything(x)
 
-    def _predict(self, x: Any, kwargs: dict[str, Any]) -> Any:
+    def _answer(self, x: Any, kwargs: dict[str, Any], with_probabilities: bool) -> Answer:
+        """Our perceptron's probabilities come free. Another model is asked only if wanted."""
+        model, learner = self._steps.guarded, self.watch.learner
         if self._direct:
-            return self._direct.predict(x)
-        return self._steps.guarded.predict_one(self._steps.own(x), **kwargs)
+            label = self._direct.predict(x)
+        else:
+            label = model.predict_one(self._steps.own(x), **kwargs)
+        if learner:  # a second label that is still to come has its share too
+            labels = *learner.labels.values, None
+            return label, list(zip(labels, learner.model.probabilities.tolist(), strict=False))
+        if with_probabilities and label is not None:
+            with suppress(NotImplementedError):
+                return label, list(model.predict_proba_one(self._steps.own(x), **kwargs).items())
+        return label, []
 
-    def _probabilities(self, x: Any, kwargs: dict[str, Any]) -> dict[Any, float]:
-        if self._direct:
-            return self._direct.probabilities(x)
-        return dict(self._steps.guarded.predict_proba_one(self._steps.own(x), **kwargs))
-
-    def _learn(self, x: Any, y: Any, w: float, kwargs: dict[str, Any], served: Any) -> None:
+    def _learn(self, x: Any, y: Any, w: float, kwargs: dict[str, Any], served: Answer) -> None:
+        self.watch.prover.sums_are_steps &= w == 1
         if self._direct:
             self._direct.learn(x, y, w)
         else:
-            self._learn_through_river(x, y, w, kwargs, served)
-        self._outcome.served[0] = self.watch.labels.places.get(served, NO_LABEL)
-        self.watch.count(self._row.rows, self._outcome, 0, 1)
+            self._learn_through_river(x, y, w, kwargs, served[0])
+        outcome, labels = self._outcome, self.watch.labels
+        outcome.served[0] = labels.places.get(served[0], NO_LABEL)
+        outcome.likelihoods[0], outcome.scores[0] = likelihood_and_score(served, y, labels.values)
+        self.watch.count(self._row.rows, outcome, 0, 1)
 
     def _learn_through_river(
         self, x: Any, y: Any, w: float, kwargs: dict[str, Any], served: Any
     ) -> None:
         """Any model but our bare perceptron. The outcome and the row are filled as that would."""
         watch, steps, learner = self.watch, self._steps, self.watch.learner
-        if learner:
-            learner.outcome.rivals[0] = (
-                NO_LABEL  # a filter in the pipeline may hold the record back
-            )
+        if learner:  # a filter in the pipeline may hold the record back
+            learner.outcome.rivals[0], learner.outcome.errors[0] = NO_LABEL, -1
         if w:
             weight = {"w": w} if w != 1 and steps.takes_weights else {}
             steps.guarded.learn_one(steps.own(x), y, **kwargs, **weight)
@@ -247,6 +251,7 @@ class Monitor(base.Wrapper[Any], base.Classifier):
         if learner:
             updated = (place := learner.outcome.rivals[0]) != NO_LABEL
             rival = learner.labels.values[place] if updated else None
+            self._outcome.errors[0] = learner.outcome.errors[0]
             if updated and watch.prover.collecting:
                 self._row.read(steps.mapped(x))
         for label in y, served, rival:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from streamlearn.checkpoint.monitor import SavedTally
+from streamlearn.jit import FloatTable
 from streamlearn.monitor.tally_kernel import HITS, PREDICTED, SUPPORT, TESTED
-from streamlearn.records.batch import NO_LABEL, Label
+from streamlearn.records.batch import NO_LABEL, Label, Position, position
 
 
 def figures(tally: SavedTally, labels: Sequence[Label]) -> dict[str, Any]:
@@ -19,6 +20,7 @@ def figures(tally: SavedTally, labels: Sequence[Label]) -> dict[str, Any]:
     recalls = np.bincount(truth[right], minlength=len(in_window))[scored > 0] / scored[scored > 0]
     rolling, majority = _share(right.sum(), answered.sum()), _share(in_window.max(), len(truth))
     counts = tally.by_label[:, [SUPPORT, TESTED, PREDICTED, HITS]]
+    roc_auc, average_precision = _ranking(tally.scores) if len(labels) == 2 else (None, None)
     return {
         "records": tally.records,
         "updates": tally.updates,
@@ -31,6 +33,11 @@ def figures(tally: SavedTally, labels: Sequence[Label]) -> dict[str, Any]:
         "majority_accuracy": majority,
         "no_change_accuracy": _share((previous == truth).sum(), (previous != NO_LABEL).sum()),
         "majority_beaten": None if rolling is None or majority is None else rolling > majority,
+        "roc_auc": roc_auc,
+        "average_precision": average_precision,
+        "log_loss": _share(tally.loss, tally.losses),
+        "line_accuracy": _share(tally.line_hits, tally.line_tests),
+        "curves_accuracy": _share(tally.curves_hits, tally.curves_tests),
         "labels": {
             label: {
                 "support": support,
@@ -43,6 +50,25 @@ def figures(tally: SavedTally, labels: Sequence[Label]) -> dict[str, Any]:
             if support
         },
     }
+
+
+def suspects(tallies: Sequence[SavedTally]) -> list[Position]:
+    """The records whose labels the model most firmly contradicted, the firmest first."""
+    places = np.concatenate([tally.suspects for tally in tallies])
+    doubts = np.concatenate([tally.doubts for tally in tallies])
+    firmest = np.argsort(-doubts, kind="stable")[: len(tallies[0].doubts)]
+    return [position(*places[at]) for at in firmest if doubts[at] > 0]
+
+
+def _ranking(scores: FloatTable) -> tuple[float | None, float | None]:
+    """ROC AUC and average precision. The scores within a bin count as ties."""
+    negatives, positives = scores[:, scores.any(axis=0)][:, ::-1]
+    if not (negatives.any() and positives.any()):
+        return None, None
+    found, wrong = positives.cumsum(), negatives.cumsum()
+    pairs_in_order = negatives @ (found - positives / 2)
+    precision = positives @ (found / (found + wrong))
+    return _share(pairs_in_order, found[-1] * wrong[-1]), _share(precision, found[-1])
 
 
 def _share(part: Any, whole: Any) -> float | None:

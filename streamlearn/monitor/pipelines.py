@@ -5,7 +5,6 @@ The sums are taken ahead of the scalers: a scaler moves, so behind it one record
 """
 
 import inspect
-import math
 from itertools import takewhile
 from typing import Any
 
@@ -13,7 +12,7 @@ from river import base, compose
 
 from streamlearn.errors import BadRecord, quoted
 from streamlearn.learner.perceptron import Perceptron
-from streamlearn.records.values import flatten
+from streamlearn.records.values import flatten, read_value
 
 # By name, because importing river's modules to compare classes takes half a second.
 FIXED_MAPS = frozenset(
@@ -74,8 +73,15 @@ class NumbersOnly(base.Transformer):
         return flat
 
 
-def _without_nans(x: dict[Any, Any]) -> dict[Any, Any]:
-    return {field: v for field, v in x.items() if not (isinstance(v, float) and math.isnan(v))}
+def _without_gaps(x: dict[Any, Any]) -> dict[Any, Any]:
+    return {f: v for f, v in x.items() if isinstance(v, str) or not _is_missing(f, v)}
+
+
+def _is_missing(field: Any, value: Any) -> bool:
+    try:
+        return read_value(field, value) is None
+    except BadRecord:  # a date or a list, which some part of the union may take
+        return False
 
 
 def _guarded(model: Any) -> Any:
@@ -84,7 +90,7 @@ def _guarded(model: Any) -> Any:
         if _is_one_of(step, AFFINE_SCALERS):
             steps.append(NumbersOnly())
         elif _holds_a_scaler(step):  # a union copies its parts, so no step can be put among them
-            steps.append(compose.FuncTransformer(_without_nans))
+            steps.append(compose.FuncTransformer(_without_gaps))
         steps.append(step)
     return compose.Pipeline(*steps) if len(steps) > len(steps_of(model)) else model
 

@@ -1,12 +1,37 @@
 """Remembers, by fingerprint, the predictions whose labels have not come yet."""
 
+import heapq
+import math
 from collections import OrderedDict
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 MAX_WAITING = 100_000
 NOT_SERVED: Any = object()
 _CONVINCING = 20
 """This many labels in a row are taken to show which prediction a label is for."""
+KEPT_PROBABILITIES = 32
+
+Answer = tuple[Any, list[tuple[Any, float]]]
+"""A label, or None; and each label's probability, as far as the model gave any."""
+
+
+def brief(answer: Answer) -> Answer:
+    """As it is kept while it waits for its label: of very many labels, only the likeliest."""
+    if len(answer[1]) <= KEPT_PROBABILITIES:
+        return answer
+    return answer[0], heapq.nlargest(KEPT_PROBABILITIES, answer[1], itemgetter(1))
+
+
+def likelihood_and_score(answer: Answer, truth: Any, labels: Sequence[Any]) -> tuple[float, float]:
+    """The probabilities of the true label, and of the second of two; NaN where not known."""
+    probabilities, rest = dict(answer[1]), math.nan
+    if len(probabilities) == KEPT_PROBABILITIES < len(labels):  # the others share what is left
+        rest = max(1 - sum(probabilities.values()), 0) / (len(labels) - KEPT_PROBABILITIES)
+    second = labels[1] if len(labels) > 1 else None
+    score = probabilities.get(second, math.nan) if len(labels) <= 2 else math.nan
+    return probabilities.get(truth, rest), score
 
 
 class Served:
@@ -20,11 +45,11 @@ class Served:
     """
 
     def __init__(self) -> None:
-        self._waiting: OrderedDict[int, tuple[int, Any]] = OrderedDict()
+        self._waiting: OrderedDict[int, tuple[int, Answer]] = OrderedDict()
         """Fingerprints and predictions, by their numbers."""
         self._numbers: dict[int, list[int]] = {}
         self._filed = 0
-        self._latest: tuple[object, int, Any, bool] | None = None
+        self._latest: tuple[object, int, Answer, bool] | None = None
         self._prompt = self._in_order = 0
         """How many labels in a row were for the newest prediction, and for the oldest."""
         self._overflowed = False
@@ -33,7 +58,7 @@ class Served:
         latest = self._latest and (None, *self._latest[1:])  # no record is saved
         return vars(self) | {"_latest": latest}
 
-    def remember(self, x: object, mark: int, prediction: Any, as_probabilities: bool) -> None:
+    def remember(self, x: object, mark: int, prediction: Answer, as_probabilities: bool) -> None:
         latest = self._latest
         # Asking for a record's probabilities and for its label is one prediction.
         if latest and (latest[0] is not x or latest[1] != mark or latest[3] == as_probabilities):
@@ -62,9 +87,9 @@ class Served:
             self._waiting, self._numbers = OrderedDict(), {}
         return latest[2] if latest else NOT_SERVED, lone
 
-    def _file(self, mark: int, prediction: Any) -> None:
+    def _file(self, mark: int, prediction: Answer) -> None:
         self._filed += 1
-        self._waiting[self._filed] = mark, prediction
+        self._waiting[self._filed] = mark, brief(prediction)
         self._numbers.setdefault(mark, []).append(self._filed)
         if len(self._waiting) > MAX_WAITING:
             self._overflowed = True

@@ -1,7 +1,21 @@
 """Counts the outcome of each labelled record."""
 
-from streamlearn.jit import Ints, IntTable, ShortTable, State, Struct, inner, opener, state, struct
-from streamlearn.learner.outcomes import Outcomes
+import math
+
+from streamlearn.jit import (
+    Floats,
+    FloatTable,
+    Ints,
+    IntTable,
+    ShortTable,
+    State,
+    Struct,
+    inner,
+    opener,
+    state,
+    struct,
+)
+from streamlearn.learner.outcomes import CURVES, LINE, Outcomes
 from streamlearn.monitor.sums_kernel import MAX_WIDTH, Sums, add_update, has_room
 from streamlearn.records.batch import NO_LABEL
 from streamlearn.records.rows_kernel import Rows, load
@@ -17,6 +31,12 @@ SUPPORT, PREDICTED, HITS, LAST_SEEN, MISSED, MISSES, TESTED = range(7)
 LABEL_COUNTS = 7
 RECENT = 20
 """MISSED has a bit for each of a label's last records, this many; MISSES counts those set."""
+
+SCORE_BINS, BINS_A_LOGIT = 1024, 32
+FEWEST_RARE, LONGEST_HORIZON = 200, 1_000_000
+"""Scores are remembered for a window, and for as many records of the rarer label as this."""
+SUSPECTS = 20
+RECENT_FADE = 0.999
 
 
 @state
@@ -35,6 +55,18 @@ class TallyState(State):
     repeats: int
     repeat_hits: int
 
+    loss: float
+    losses: float
+    """The sum of the log losses, and their count. They fade with `scores`."""
+    line_hits: float
+    line_tests: float
+    curves_hits: float
+    curves_tests: float
+    gain: float
+    gain_variance: float
+    """By how many hits the curves are ahead, and its variance if by chance. These six fade."""
+    least_doubt: float
+
     latest_errors: int
     """A bit for each of the last `LONG_BURST` records."""
     in_short_burst: int
@@ -50,6 +82,11 @@ class Tally(Struct):
     window: ShortTable
     """A ring: the nth record, counted from 0, is in row n modulo its length."""
     by_label: IntTable
+    scores: FloatTable
+    """For each of the first two labels, a fading histogram of the logits served."""
+    suspects: IntTable
+    doubts: Floats
+    """The partition and offset of the wrong answers that had the highest log loss, and that."""
 
 
 @struct
@@ -77,19 +114,28 @@ def count_rows(addresses: Ints, start: int, stop: int) -> int:
             counts.unlabelled += int(label == NO_LABEL and not counts.repeating)
             continue
         _count(tally, label, outcomes.served[row])
+        offset = outcomes.offsets[row] if outcomes.offsets[row] >= 0 else counts.records
+        _count_perceptrons(tally, outcomes.errors[row, LINE], outcomes.errors[row, CURVES])
+        if outcomes.served[row] != NO_LABEL and outcomes.likelihoods[row] >= 0:
+            _count_probability(tally, outcomes, row, offset)
         review = counts.records % TICK == 0
+        if review:
+            _fade_scores(tally)
         if rival != NO_LABEL:
             counts.updates, counts.last_update = counts.updates + 1, counts.records
             if sums.state.collecting and not has_room(sums):
                 review = True
-            elif sums.state.collecting and load(rows, row):
-                offset = outcomes.offsets[row] if outcomes.offsets[row] >= 0 else counts.records
-                if rows.record.state.size <= MAX_WIDTH + 1:
-                    origin = outcomes.partitions[row], offset, counts.records
-                    review |= add_update(sums, rows.record, label, rival, origin)
+            elif sums.state.collecting and load(rows, row) and _is_narrow(rows):
+                origin = outcomes.partitions[row], offset, counts.records
+                review |= add_update(sums, rows.record, label, rival, origin)
         if review:
             return ~(row + 1)
     return stop
+
+
+@inner
+def _is_narrow(rows: Rows) -> bool:
+    return rows.record.state.size <= MAX_WIDTH + 1
 
 
 @inner
@@ -128,3 +174,58 @@ def _count_error(tally: Tally, wrong: int) -> None:
     counts.tick_errors += wrong
     counts.most_in_short_burst = max(counts.most_in_short_burst, counts.in_short_burst)
     counts.most_in_long_burst = max(counts.most_in_long_burst, counts.in_long_burst)
+
+
+@inner
+def _count_perceptrons(tally: Tally, line_erred: int, curves_erred: int) -> None:
+    counts = tally.state
+    if line_erred >= 0:
+        counts.line_hits = counts.line_hits * RECENT_FADE + 1 - line_erred
+        counts.line_tests = counts.line_tests * RECENT_FADE + 1
+    if curves_erred >= 0:
+        counts.curves_hits = counts.curves_hits * RECENT_FADE + 1 - curves_erred
+        counts.curves_tests = counts.curves_tests * RECENT_FADE + 1
+        gain = line_erred - curves_erred
+        # The floors keep a long agreement from fading into slow subnormal numbers.
+        counts.gain = counts.gain * RECENT_FADE + gain + 1e-12
+        counts.gain_variance = counts.gain_variance * RECENT_FADE**2 + gain * gain + 1e-12
+
+
+@inner
+def _count_probability(tally: Tally, outcomes: Outcomes, row: int, offset: int) -> None:
+    counts, label, score = tally.state, outcomes.labels[row], outcomes.scores[row]
+    loss = -math.log(max(outcomes.likelihoods[row], 1e-300))
+    if not counts.repeating:
+        counts.loss, counts.losses = counts.loss + min(loss, 35.0), counts.losses + 1
+        if score >= 0 and label < 2:
+            logit = math.log(max(score, 1e-9) / max(1 - score, 1e-9))
+            place = int(max(logit * BINS_A_LOGIT + SCORE_BINS / 2, 0.0))
+            tally.scores[label, min(place, SCORE_BINS - 1)] += 1
+    if loss > counts.least_doubt and outcomes.served[row] != label:
+        doubts, least = tally.doubts, 0
+        for at in range(SUSPECTS):
+            least = at if doubts[at] < doubts[least] else least
+        doubts[least], counts.least_doubt = loss, loss
+        tally.suspects[least, 0], tally.suspects[least, 1] = outcomes.partitions[row], offset
+        for at in range(SUSPECTS):
+            counts.least_doubt = min(counts.least_doubt, doubts[at])
+
+
+@inner
+def _fade_scores(tally: Tally) -> None:
+    counts, scores = tally.state, tally.scores
+    negatives = positives = 0.0
+    if counts.records % (4 * TICK) == 0:
+        for place in range(SCORE_BINS):
+            negatives, positives = negatives + scores[0, place], positives + scores[1, place]
+        excess = counts.losses / len(tally.window)
+        if negatives + positives > counts.losses / 2:  # there are two labels
+            enough = min(negatives, positives) / FEWEST_RARE
+            excess = min(excess, max(enough, counts.losses / LONGEST_HORIZON))
+        if excess > 1:
+            fade = 1 / excess
+            counts.loss, counts.losses = counts.loss * fade, counts.losses * fade
+            for label in range(2):
+                for place in range(SCORE_BINS):
+                    faded = scores[label, place] * fade
+                    scores[label, place] = faded if faded > 1e-9 else 0.0

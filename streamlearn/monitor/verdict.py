@@ -1,11 +1,9 @@
 """The rules that choose among learning, converged, cycling and stalled, and their sentences."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamlearn.errors import quoted
 from streamlearn.monitor.prover import Proof
 from streamlearn.monitor.tally_kernel import LAST_SEEN, MISSES, RECENT, SUPPORT, TICK, Tally
 
@@ -115,37 +113,6 @@ class Verdict:
                 self.state = LEARNING
         elif later_updates >= STALLED_UPDATES and later > STALLED_RATIO * earlier:
             self.state, self.stalled_rate = STALLED, later
-
-    def sentence(self, margin_bound: float | None, left_out: Sequence[str]) -> str:
-        """`left_out` names the fields that the records are read without."""
-        without = ", ".join(map(quoted, left_out[:3])) + (" and others" if left_out[3:] else "")
-        if self.state == CONVERGED:
-            evidence = (
-                "A whole pass made no mistake"
-                if self.by_pass
-                else "Mistakes are rare and every recent label is got right"
-            )
-            return f"{evidence}, so the model fits this data and can be put to use."
-        if self.proof:
-            return (
-                f"No line separates {len(self.proof.witness)} of these records"
-                f"{without and f' without {without}'}, so the weights can never settle: "
-                "check their labels, add features or a hidden layer, "
-                "or rely on the averaged predictions."
-            )
-        if self.state == STALLED and without:
-            return (
-                f"Mistakes have stopped falling. Nothing is proved while {without} is left out "
-                "and may be used again: give it to --id or --drop."
-            )
-        if self.state == STALLED:
-            bound = "" if margin_bound is None else f" with a margin above {margin_bound:.3g}"
-            doubt = f"no line separates the data{bound}" if bound else "nothing is proved"
-            return (
-                f"Mistakes have stopped falling and {doubt}, so more of the same may not help: "
-                "check the labels, or try other features or hidden units."
-            )
-        return "It is too early to tell whether the model will settle, so give it more records."
 
 
 def _labels_right(tally: Tally) -> bool:

@@ -15,13 +15,16 @@ from streamlearn.checkpoint.monitor import SavedTally, SavedVerdict, SavedWatch
 from streamlearn.jit import compiled, grown
 from streamlearn.learner.batches import BatchSteps
 from streamlearn.learner.learner import Learner
+from streamlearn.learner.model_kernel import step_rows
 from streamlearn.learner.outcomes import Outcomes
-from streamlearn.learner.rule_kernel import step_rows
+from streamlearn.monitor.advice import cure, sentence
 from streamlearn.monitor.drift import SHORTEST_BASELINE, DriftDetector
-from streamlearn.monitor.figures import figures
+from streamlearn.monitor.figures import figures, suspects
 from streamlearn.monitor.prover import Prover
 from streamlearn.monitor.tally_kernel import (
     LABEL_COUNTS,
+    SCORE_BINS,
+    SUSPECTS,
     TICK,
     Counting,
     Tally,
@@ -33,6 +36,7 @@ from streamlearn.records.batch import NO_LABEL
 from streamlearn.records.labels import Labels
 from streamlearn.records.rows_kernel import Rows
 
+_ARRAYS = ("window", "by_label", "scores", "suspects", "doubts")
 KEPT_EVENTS = 1000
 GRACE = 5000
 """Records in which a proof must be found again, after the error rate has fallen sharply."""
@@ -40,7 +44,7 @@ GRACE = 5000
 
 def warm_up() -> None:
     """Load now what would otherwise delay a live stream's first records, and its first proof."""
-    compiled(step_rows)
+    compiled(step_rows, nogil=True)
     compiled(count_rows)
     importlib.import_module("scipy.optimize")
 
@@ -59,8 +63,14 @@ class Watch:
         self, window: int, learner: Learner | None, prover: Prover, own_labels: Labels | None
     ) -> None:
         self.learner, self.prover, self.own_labels = learner, prover, own_labels
-        outcomes, by_label = np.zeros((window, 3), np.int16), np.zeros((2, LABEL_COUNTS), np.int64)
-        self.tally = Tally(TallyState(previous=NO_LABEL), outcomes, by_label)
+        self.tally = Tally(
+            TallyState(previous=NO_LABEL),
+            np.zeros((window, 3), np.int16),
+            np.zeros((2, LABEL_COUNTS), np.int64),
+            np.zeros((2, SCORE_BINS)),
+            np.zeros((SUSPECTS, 2), np.int64),
+            np.zeros(SUSPECTS),
+        )
         self.verdict, self.detector = Verdict(), DriftDetector()
         self.passes = self._reviewed = 0
         self.withheld: tuple[str, ...] = ()
@@ -79,7 +89,7 @@ class Watch:
     def saved_tally(self) -> SavedTally:
         counts, tally = self.tally.state.fields(), self.tally
         del counts["repeating"]
-        return SavedTally(**counts, window=tally.window, by_label=tally.by_label)
+        return SavedTally(**counts, **{name: getattr(tally, name) for name in _ARRAYS})
 
     def saved(self) -> SavedWatch:
         """It shares this watch's arrays, so it holds only until the next record is counted."""
@@ -95,8 +105,8 @@ class Watch:
 
     def load(self, saved: SavedWatch) -> None:
         counts = asdict(saved.tally)
-        window, by_label = counts.pop("window").astype(np.int16), counts.pop("by_label").copy()
-        self.tally = Tally(TallyState(**counts), window, by_label)
+        window, *arrays = (counts.pop(name).copy() for name in _ARRAYS)
+        self.tally = Tally(TallyState(**counts), window.astype(np.int16), *arrays)
         self.verdict = convert(to_builtins(saved.verdict), Verdict)
         self.own_labels = self.own_labels and Labels(saved.labels)
         self.prover, self.detector = Prover(saved.prover), DriftDetector(saved.drift)
@@ -133,6 +143,7 @@ class Watch:
             steps.advance(start, end)
             self.count(steps.rows, steps.outcomes, start, end)
             start = end
+        self._bound = Watch._bound  # or the batch would stay in memory
 
     def withhold(self, fields: tuple[str, ...]) -> None:
         """The next records lack these fields, which may be used later and might separate them.
@@ -159,6 +170,7 @@ class Watch:
         counts = self.tally.state
         self.verdict.pass_began = counts.records, counts.updates
         counts.repeats = counts.repeat_hits = 0
+        self.tally.doubts[:], counts.least_doubt = 0.0, 0.0  # a later pass judges better
 
     def end_pass(self) -> None:
         self._review(now=self.verdict.state != CYCLING)
@@ -171,16 +183,23 @@ class Watch:
             self._announce(previous)
 
     def report(self) -> dict[str, Any]:
-        return figures(self.saved_tally(), self.labels.values) | self.finding()
+        tally, learner = self.saved_tally(), self.learner
+        served = {"serving": learner and learner.serving, "suspects": suspects([tally])}
+        return figures(tally, self.labels.values) | served | self.finding()
 
-    def finding(self) -> dict[str, Any]:
-        """The verdict's fields of a report."""
-        proof, bound = self.verdict.proof, self.learner.margin_bound() if self.learner else None
-        left_out = self.left_out if proof else self.withheld
+    def finding(self, level: bool = True) -> dict[str, Any]:
+        """The verdict's fields of a report. Unless `level`, the learner may have run ahead."""
+        proof, learner = self.verdict.proof, self.learner
+        left_out = (self.left_out if proof else self.withheld) if self.prover.enabled else ()
+        bound, has_curves, serving = None, None, False
+        if learner:
+            bound, has_curves = learner.margin_bound(), bool(learner.model.state.curves)
+            serving = level and learner.serving == "curves"
+        remedy = cure(self.saved_tally(), has_curves, serving)
         return {
             "margin_bound": bound,
             "state": self.verdict.state,
-            "message": self.verdict.sentence(bound, left_out if self.prover.enabled else ()),
+            "message": sentence(self.verdict, bound, left_out, remedy),
             "witness": proof and [dict(place) for place in proof.witness],
             "period": proof and proof.period,
         }
@@ -235,7 +254,7 @@ class Watch:
     def _announce(self, previous: str) -> None:
         if previous == CYCLING and self.prover.resting_until:
             self.collect_anew()
-        finding = self.finding()
+        finding = self.finding(level=self.records % TICK == 0)
         # Only `stalled` cites the bound. It comes on a tick, when learner and tally are level.
         if self.verdict.state != STALLED:
             del finding["margin_bound"]

@@ -28,7 +28,8 @@ class Frame:
             self._fields, numbers, others = _split_array(table)
         else:
             self._fields, numbers, others = _split_frame(self._frame)
-        self._others = others
+        self._fields = [_plain(field) for field in self._fields]
+        self._others = others = {_plain(field): cells for field, cells in others.items()}
         column_keys = np.array([number_key(field) for field in self._fields], np.int64)
         names = dict(zip(column_keys.tolist(), self._fields, strict=True))
         starts, keys, values = [0], list[int](), list[float]()
@@ -87,6 +88,10 @@ class Frame:
 _Split = tuple[list[Hashable], Any, dict[Hashable, list[Any]]]
 
 
+def _plain(name: Hashable) -> Hashable:
+    return name.item() if isinstance(name, np.generic) else name
+
+
 def _split_array(table: Any) -> _Split:
     array = np.asarray(table)
     if np.ma.is_masked(table):
@@ -100,7 +105,8 @@ def _split_array(table: Any) -> _Split:
         )
     if array.dtype.kind in "biuf":
         return list(range(array.shape[1])), array.astype(np.float64, copy=False), {}
-    return [], np.zeros((len(array), 0)), dict(enumerate(array.T.tolist()))
+    columns = map(list, array.T) if array.dtype.kind in "mM" else array.T.tolist()
+    return [], np.zeros((len(array), 0)), dict(enumerate(columns))
 
 
 def _split_frame(frame: Any) -> _Split:
@@ -130,7 +136,7 @@ def labelled(count: int, y: Any, w: Any, known: Labels) -> tuple[Ints, list[Labe
     known.check({label for label in label_values if label not in known.places})
     if w is None:
         return labels, label_values, None
-    weights = np.asarray(w)
+    weights = np.ma.filled(w.astype(float), np.nan) if np.ma.is_masked(w) else np.asarray(w)
     if weights.shape not in ((), (count,)) or weights.dtype.kind not in "biuf":
         raise BadRecord(f"w must be one number, or one for each of the {count} rows")
     sample_weight(float(weights.min(initial=0)))

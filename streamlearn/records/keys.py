@@ -9,6 +9,7 @@ from numbers import Real
 
 import numpy as np
 
+from streamlearn.errors import BadRecord
 from streamlearn.jit import Bytes, compiled
 from streamlearn.records.hash_kernel import numbered_field_key, text_field_key, text_key
 
@@ -21,7 +22,11 @@ def number_key(field: Hashable) -> int:
         field = int(field) if field == int(field) else float(field)
     if isinstance(field, int) and 0 <= field < 2**63:
         return _hash(_NUMBERED, field, "")
-    return _hash(_NAMED, 0, field if isinstance(field, str) else f"\0{field!r}")
+    try:
+        name = field if isinstance(field, str) else f"\0{field!r}"
+    except ValueError:  # Python refuses to spell an int of thousands of digits
+        raise BadRecord("a field's name is too large a number; give it a shorter one") from None
+    return _hash(_NAMED, 0, name)
 
 
 def category_key(field_key: int, value: str) -> int:

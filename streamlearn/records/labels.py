@@ -69,10 +69,10 @@ class Labels:
 def _usable(label: object) -> bool:
     try:
         hash(label)
-        if isinstance(label, Real) and not isinstance(label, int):
+        if isinstance(label, Real):
             return math.isfinite(label)
         return label is not None and bool(label == label)
-    except TypeError:  # unhashable, or pandas' NA
+    except (TypeError, ArithmeticError):  # unhashable, pandas' NA, or beyond any float
         return False
 
 
@@ -85,6 +85,6 @@ def sample_weight(w: Any) -> float:
     try:
         if 0 <= w <= MAX_SAMPLE_WEIGHT:
             return float(w)
-    except TypeError:
+    except (TypeError, ArithmeticError):
         pass
     raise BadRecord(f"the sample weight {quoted(w)} must be from 0 to {MAX_SAMPLE_WEIGHT:g}")

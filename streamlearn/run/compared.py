@@ -1,16 +1,20 @@
 """Models that run beside ours on the same stream, for `--compare`."""
 
 import logging
-from collections import deque
 from typing import Any
 
+from river import base
+
 from streamlearn.errors import WrongCall, quoted
-from streamlearn.records.batch import Batch, Label
+from streamlearn.monitor.classifier import Monitor
+from streamlearn.monitor.served import Answer
+from streamlearn.records.batch import NO_PARTITION, Batch, Label
 from streamlearn.records.dicts import named_values
 from streamlearn.run import models
 
 log = logging.getLogger(__name__)
 
+FIGURES = ("rolling_accuracy", "roc_auc", "average_precision", "log_loss")
 BUILT_IN = {
     "logistic": "LogisticRegression",
     "logistic-regression": "LogisticRegression",
@@ -20,7 +24,7 @@ BUILT_IN = {
 
 
 class Compared:
-    """A model, and whether each of its recent predictions was right."""
+    """A model, and the figures of its predictions."""
 
     def __init__(self, name: str, window: int) -> None:
         if name not in BUILT_IN and ":" not in name:
@@ -28,31 +32,24 @@ class Compared:
                 f"--compare takes logistic, passive-aggressive or package.module:name, "
                 f"not {quoted(name)}."
             )
-        self.name = name
-        self._built_in = name in BUILT_IN
-        self._model = (
-            _linear(BUILT_IN[name]) if self._built_in else models.imported("--compare", name)
-        )
-        self._outcomes: deque[bool] = deque(maxlen=window)
-        self._failed = False
+        self.name, self._built_in = name, name in BUILT_IN
+        model = _linear(BUILT_IN[name]) if self._built_in else models.imported("--compare", name)
+        self._monitor: Monitor | None = Monitor(model, window)
 
-    def predict(self, batch: Batch, row: int) -> tuple[Any, Label]:
-        """The record as this model takes it, and its prediction."""
+    def predict(self, batch: Batch, row: int) -> tuple[Any, Answer]:
+        """The record as this model takes it, and its answer."""
         x = batch.record_as_learned(row) if self._built_in else batch.record(row)
-        return x, self._call(self._model.predict_one, x)
+        return x, self._call(Monitor.answer, x)
 
-    def learn(self, x: Any, served: Label, label: Label) -> None:
-        if served is not None and not self._failed:
-            self._outcomes.append(served == label)
-        self._call(self._model.learn_one, x, label)
+    def learn(self, x: Any, served: Answer, label: Label, weight: float) -> None:
+        self._call(Monitor.learn_served, x, label, weight, served, NO_PARTITION, -1)
 
     def _call(self, method: Any, *arguments: Any) -> Any:
         """A model that only runs for comparison must not stop the one that serves."""
         try:
-            return None if self._failed else method(*arguments)
+            return self._monitor and method(self._monitor, *arguments)
         except Exception as error:
-            self._failed = True
-            self._outcomes.clear()
+            self._monitor = None
             log.warning(
                 "--compare %s failed with %r, and the run goes on without it. Check that it takes "
                 "these fields and labels.",
@@ -61,9 +58,9 @@ class Compared:
             )
             return None
 
-    @property
-    def rolling_accuracy(self) -> float | None:
-        return sum(self._outcomes) / len(self._outcomes) if self._outcomes else None
+    def figures(self) -> dict[str, float | None]:
+        report = self._monitor.report() if self._monitor else {}
+        return {name: report.get(name) for name in FIGURES}
 
 
 def _linear(kind: str) -> "Scaled":
@@ -72,23 +69,23 @@ def _linear(kind: str) -> "Scaled":
     return Scaled(multiclass.OneVsRestClassifier(getattr(linear_model, kind)()))
 
 
-class Scaled:
+class Scaled(base.Classifier):
     """A river model behind river's scaler, with categories one-hot and left unscaled."""
 
     def __init__(self, model: Any) -> None:
         from river import preprocessing
 
-        self._scaler, self._model = preprocessing.StandardScaler(), model
+        self._scaler, self.model = preprocessing.StandardScaler(), model
 
-    def predict_one(self, x: dict[str, Any]) -> Any:
-        return self._model.predict_one(self._features(x))
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        return self.model.predict_one(self._features(x))
 
-    def predict_proba_one(self, x: dict[str, Any]) -> Any:
-        return self._model.predict_proba_one(self._features(x))
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        return self.model.predict_proba_one(self._features(x))
 
-    def learn_one(self, x: dict[str, Any], y: Any) -> None:
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         self._scaler.learn_one(_numbers(x))
-        self._model.learn_one(self._features(x), y)
+        self.model.learn_one(self._features(x), y)
 
     def _features(self, x: dict[str, Any]) -> dict[Any, float]:
         return dict(named_values(x)) | self._scaler.transform_one(_numbers(x))

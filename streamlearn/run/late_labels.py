@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamlearn.checkpoint.run import SavedLateLabels
+from streamlearn.monitor.served import Answer
 from streamlearn.records.batch import Label
 from streamlearn.records.values import Value
 from streamlearn.run.options import DEFAULT_LATE_MAX
@@ -15,7 +16,7 @@ from streamlearn.stream import Json
 log = logging.getLogger(__name__)
 
 _SavedLabel = str | int | float | bool
-_SavedRecord = tuple[dict[str, Value], Any, int, int, tuple[str, ...]]
+_SavedRecord = tuple[dict[str, Value], Answer, int, int, tuple[str, ...], float]
 
 _LOSSES = {
     "no_room": "Records given up unlearned, for lack of room: %s so far. If their labels are "
@@ -32,16 +33,17 @@ class Predicted:
     """A record that has been predicted."""
 
     x: dict[str, Any]
-    served: Label
+    served: Answer
     partition: int
     offset: int
     withheld: tuple[str, ...] = ()
     """As in its batch."""
-    compared: list[tuple[Any, Label]] = field(default_factory=list)
+    weight: float = 1.0
+    compared: list[tuple[Any, Answer]] = field(default_factory=list)
     """What each `--compare` model was given and said. They start afresh, so this is not saved."""
 
     def saved(self) -> _SavedRecord:
-        return self.x, self.served, self.partition, self.offset, self.withheld
+        return self.x, self.served, self.partition, self.offset, self.withheld, self.weight
 
 
 Pairs = Iterator[tuple[Predicted, Label]]

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from river import base
 
 from streamlearn.checkpoint import format_1
@@ -20,6 +21,8 @@ from streamlearn.checkpoint.run import Checkpoint, SavedPickle
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.perceptron import Perceptron
+from streamlearn.learner.storage import with_blank_curves
+from streamlearn.monitor.classifier import Monitor
 from streamlearn.records.labels import label_text
 from streamlearn.run.options import Recipe
 from streamlearn.run.two_labels import with_own_labels
@@ -32,12 +35,20 @@ def build(recipe: Recipe, saved: Checkpoint | None = None) -> Any:
         model = Perceptron(
             standardize=smart,
             average=smart,
+            curves=smart and not recipe.line,
+            balance=smart,
+            margin=recipe.margin,
             hidden=recipe.hidden,
             seed=recipe.seed,
             max_features=recipe.max_features,
         )
         if saved and saved.learner:
-            model.learner.load(saved.learner)
+            learner = replace(saved.learner, balance=model.balance, margin=recipe.margin)
+            if model.curves != bool(learner.curves):
+                learner = (
+                    with_blank_curves(learner) if model.curves else replace(learner, curves=None)
+                )
+            model.learner.load(learner)
         return model
     new = imported("--model", recipe.model)
     if not (saved and saved.pickle):
@@ -53,15 +64,29 @@ def build(recipe: Recipe, saved: Checkpoint | None = None) -> Any:
 
 
 class _Format1Unpickler(pickle.Unpickler):
-    """The user's own pipeline may end in our perceptron, whose state then needs migrating."""
+    """The user's own model may hold our perceptron or our monitor, as they then were."""
 
     def find_class(self, module: str, name: str) -> Any:
+        if module.startswith(("streamlearn.monitor", "streamlearn.records.dicts")):
+            return _Format1Monitor if name == "Monitor" else _Unused
         found = super().find_class(module, name)
         return SimpleNamespace(restore=self._learner) if found is Learner else found
 
     @staticmethod
     def _learner(state: Json) -> Learner:
         return Learner(msgspec.convert(format_1.migrated_learner(state), SavedLearner))
+
+
+class _Unused:
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+class _Format1Monitor:
+    def __setstate__(self, state: Json) -> None:
+        """Its model is kept. Its figures start again: the run's own monitor has them."""
+        monitor = Monitor(state["model"], state["window"])
+        self.__dict__, self.__class__ = vars(monitor), Monitor  # type: ignore[assignment]
 
 
 def saved(recipe: Recipe, model: Any) -> tuple[SavedLearner | None, SavedPickle | None]:

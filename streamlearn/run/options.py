@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 DEFAULT_LATE_MAX = 100_000
 
-_PERCEPTRON_OPTIONS = ("textbook", "hidden", "seed", "max_features")
+_PERCEPTRON_OPTIONS = ("textbook", "hidden", "seed", "max_features", "margin")
 _LATE_OPTIONS = ("late_max", "late_age", "expired_label")
 
 
@@ -22,6 +22,8 @@ class Recipe:
 
     reading: Reading = field(default_factory=Reading)
     textbook: bool = False
+    line: bool = False
+    margin: float = 0.0
     hidden: int = 0
     seed: int = 0
     max_features: int = MAX_FEATURES
@@ -33,8 +35,10 @@ class Recipe:
     expired_label: str | None = None
 
     def __post_init__(self) -> None:
-        if self.model and (given := self._given(_PERCEPTRON_OPTIONS)):
+        if self.model and (given := self._given((*_PERCEPTRON_OPTIONS, "line"))):
             raise WrongCall(f"{_flag(given[0])} shapes our perceptron, which --model replaces.")
+        if self.textbook and self.margin:
+            raise WrongCall("--margin changes the rule, so it cannot go with --textbook.")
         if self.late_labels and self.reading.id is None:
             raise WrongCall("--late-labels needs --id FIELD, to match each label with its record.")
         if self.late_labels and self.reading.default_label is not None:
@@ -59,7 +63,7 @@ class Recipe:
     def flat(self) -> dict[str, Any]:
         """Each option by its name, in one spelling."""
         flat = asdict(self)
-        flat |= flat.pop("reading")
+        flat |= flat.pop("reading") | {"line": self.line and not self.textbook}
         return {k: tuple(sorted(set(v))) if isinstance(v, tuple) else v for k, v in flat.items()}
 
     @classmethod
@@ -79,9 +83,14 @@ class Recipe:
 
     def continuing(self, saved: "Recipe", source: object) -> Self:
         """These options for a saved model, whose shape they inherit and must not contradict."""
-        inherited = [n for n in _PERCEPTRON_OPTIONS if not self.model and not self._given((n,))]
+        shape = (*_PERCEPTRON_OPTIONS, "line")
+        inherited = [name for name in shape if not self.model and not self._given((name,))]
         recipe = replace(self, **{name: getattr(saved, name) for name in inherited})
-        fixed = {name: getattr(saved, name) for name in (*_PERCEPTRON_OPTIONS, "model")}
+        fixed = {
+            name: getattr(saved, name)
+            for name in (*_PERCEPTRON_OPTIONS, "model")
+            if name != "margin"
+        }
         reading = replace(self.reading, positive=saved.reading.positive, text=saved.reading.text)
         if conflicts := recipe.conflicts(replace(recipe, reading=reading, **fixed)):
             raise StreamlearnError(f"{source} was made {conflicts}. Give the same options.")
@@ -108,6 +117,8 @@ class Conduct:
     every: int | None = None
     compare: tuple[str, ...] = ()
     strict: bool = False
+    threshold: float | None = None
+    top: int = 0
     epochs: int | None = None
     keep_going: bool = False
     learning: bool = True

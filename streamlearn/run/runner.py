@@ -1,5 +1,6 @@
 """One session's run over a file or a topic, with its checkpoint."""
 
+import dataclasses
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -40,6 +41,8 @@ def open_session(
         if saved.before_unfinished and saved.position and not fits(saved.position):
             saved = saved.before_unfinished
         made = Recipe.restored(saved.options)
+        if saved.learner and not saved.learner.curves:  # which can start at any time
+            made = dataclasses.replace(made, line=recipe.line)
         if init_from:
             recipe = recipe.continuing(made, store.path)
         if (conflicts := recipe.conflicts(made)) and _is_blank(saved):

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +22,7 @@ from streamlearn.run.compared import Compared
 from streamlearn.run.late_labels import LateLabels
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.rejects import Rejects
+from streamlearn.run.scaling_notices import ScalingNotices
 from streamlearn.run.training import OneByOne, Training
 from streamlearn.run.usable import FeatureSearch, why_unusable
 from streamlearn.stream import Json, Messages, Sink, merged
@@ -49,8 +51,13 @@ class Session:
         self.recipe, self.conduct, self.sinks = recipe, conduct, sinks
         fields = saved.fields if saved else None
         self.decoder = Decoder(recipe.reading, fields, training=conduct.learning)
+        if model_only:
+            self.decoder.reopen()
         self.monitor = Monitor(models.build(recipe, saved), recipe.window)
         self.watch = self.monitor.watch
+        if conduct.threshold and not recipe.model:
+            self.monitor.model.learner.serve_from(conduct.threshold)
+        self._scaling = ScalingNotices()
         self.rows = 0
         """Good records that this process has taken, labelled or not."""
         self._repeated = 0
@@ -118,6 +125,7 @@ class Session:
         """All but the position and the outputs. It holds only until the next chunk is taken."""
         report = self.report()
         report.pop("compare", None)
+        report.pop("compared", None)
         late, search = self._late_labels.saved() if self._late_labels else None, self._search
         progress = SavedProgress(
             self.watch.saved(),
@@ -140,7 +148,10 @@ class Session:
             report |= {"state": LEARNING, "message": message, "witness": None, "period": None}
             report["margin_bound"] = None
         if self._compared:
-            report["compare"] = {other.name: other.rolling_accuracy for other in self._compared}
+            compared = report["compared"] = {
+                other.name: other.figures() for other in self._compared
+            }
+            report["compare"] = {name: own["rolling_accuracy"] for name, own in compared.items()}
         if self._late_labels:
             report["late_labels"] = self._late_labels.counts()
         return report
@@ -154,7 +165,7 @@ class Session:
         if only_news and reported == self._reported:
             return
         report = self.report()
-        del report["witness"], report["period"]  # long, and the state event has them
+        del report["witness"], report["period"], report["suspects"]  # long, and told elsewhere
         self.emit({"event": "report"} | report)
 
     def take(self, *chunks: Chunk) -> None:
@@ -202,7 +213,7 @@ class Session:
 
     def repeat_input(self, records: int) -> None:
         """Another pass begins, over a file of this many records."""
-        self._apply_changes(self.decoder.end_pass())
+        self._apply_changes(self.decoder.end_pass(records))
         self._repeated, self._pass_ended = records, False
         self.watch.left_out = tuple(sorted(self.decoder.left_out()))
         self.watch.begin_pass()
@@ -228,7 +239,14 @@ class Session:
         own_model = self.recipe.model is not None
         reject = partial(self._reject_at, chunk)
         training = Training(
-            self.monitor, self._compared, self._late_labels, own_model, bool(wanting), reject
+            self.monitor,
+            self._compared,
+            self._late_labels,
+            own_model,
+            self.conduct if wanting else replace(self.conduct, top=0),
+            bool(wanting),
+            reject,
+            self._scaling,
         )
         steps = training.begin(batch, horizon)
         rejects = list(reversed(batch.rejects))
@@ -282,6 +300,9 @@ class Session:
             self._said_hashing = True
             log.info(
                 "The model has reached its limit of %s features, so new ones are hashed into "
-                "shared weights. --max-features sets the limit.",
+                "shared weights. %s",
                 f"{learner.feature_limit:,}",
+                "--max-features sets the limit."
+                if learner.feature_limit >= self.recipe.max_features
+                else f"More labels lower the limit, and there are {len(learner.labels.values):,}.",
             )

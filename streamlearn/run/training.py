@@ -11,9 +11,12 @@ from streamlearn.errors import BadRecord, StreamlearnError
 from streamlearn.learner.batches import BatchSteps
 from streamlearn.learner.outcomes import REFUSED
 from streamlearn.monitor.classifier import Monitor
-from streamlearn.records.batch import NO_LABEL, Batch, Label, describe, position
+from streamlearn.monitor.served import Answer, brief, likelihood_and_score
+from streamlearn.records.batch import MAX_LABELS, NO_LABEL, Batch, Label, describe, position
 from streamlearn.run.compared import Compared
 from streamlearn.run.late_labels import LateLabels, Predicted
+from streamlearn.run.options import Conduct
+from streamlearn.run.scaling_notices import ScalingNotices
 from streamlearn.stream import Predictions
 
 
@@ -24,9 +27,11 @@ class Training:
     late_labels: LateLabels | None
     own_model: bool
     """Whether the model is the user's, which takes records as they came, text unsplit."""
+    conduct: Conduct
     with_predictions: bool
     reject: Callable[[Batch, int, str], None]
     """Takes the row of a record that cannot be learned, and the cause."""
+    scaling: ScalingNotices
 
     def begin(self, batch: Batch, horizon: float) -> "InBulk | OneByOne":
         self.monitor.watch.withhold(batch.withheld)
@@ -39,10 +44,14 @@ class InBulk:
     def __init__(self, training: Training, batch: Batch) -> None:
         self._training, self._batch, self._done = training, batch, 0
         learner = training.monitor.model.learner
-        self._steps = BatchSteps(learner, batch.features, batch.labels, batch.label_values)
+        most_labels = max(len(learner.labels.values) + len(batch.label_values), 2)
+        columns = min(most_labels, MAX_LABELS) if training.conduct.top else 0
+        self._steps = BatchSteps(
+            learner, batch.features, batch.labels, batch.label_values, batch.weights, columns
+        )
+        training.monitor.watch.prover.sums_are_steps &= batch.weights is None
         outcomes = self._steps.outcomes
         outcomes.partitions[:], outcomes.offsets[:] = batch.partitions, batch.offsets
-        outcomes.state.with_probabilities = training.with_predictions
 
     def advance(self, start: int, stop: int) -> None:
         batch, steps, self._done = self._batch, self._steps, stop
@@ -52,26 +61,29 @@ class InBulk:
         for other in self._training.compared:
             for row in range(start, stop):
                 if steps.outcomes.labels[row] >= 0:
-                    other.learn(*other.predict(batch, row), batch.label_values[batch.labels[row]])
+                    label, weight = batch.label_values[batch.labels[row]], _weight(batch, row)
+                    other.learn(*other.predict(batch, row), label, weight)
 
     def finish(self) -> Predictions | None:
+        training, outcomes = self._training, self._steps.outcomes
         self._steps.finish()
-        if not self._training.with_predictions:
+        training.scaling.tell(training.monitor.model.learner, outcomes)
+        if not training.with_predictions:
             return None
-        outcomes, labels = self._steps.outcomes, self._training.monitor.watch.labels.values
         rows = np.flatnonzero(outcomes.labels[: self._done] != REFUSED)
-        served = outcomes.served[rows]
-        probabilities = np.where(served == NO_LABEL, np.nan, outcomes.probabilities[rows])
-        every = len(rows) == len(self._batch)
-        return Predictions(self._batch, served, labels, probabilities, None if every else rows)
+        labels = training.monitor.watch.labels.values
+        figures = outcomes.probabilities[rows], outcomes.scores[rows], outcomes.by_label[rows]
+        served, top = outcomes.served[rows], training.conduct.top
+        return Predictions(self._batch, rows, labels, served, *figures, top)
 
 
 class OneByOne:
     def __init__(self, training: Training, batch: Batch, horizon: float) -> None:
         self._training, self._batch, self._horizon = training, batch, horizon
         self._rows: list[int] = []
-        self._served: list[Label] = []
-        self._probabilities: list[float] = []
+        self._answers: list[Answer] = []
+        self._figures: list[tuple[float, float]] = []
+        """Each answer's probability and score."""
 
     def advance(self, start: int, stop: int) -> None:
         batch, training = self._batch, self._training
@@ -81,17 +93,23 @@ class OneByOne:
             try:
                 self._take(row, x, label)
             except BadRecord as error:
-                if self._rows[-1:] == [row]:  # a rejected record gets no prediction
-                    del self._rows[-1], self._served[-1], self._probabilities[-1]
-                training.reject(batch, row, str(error))
+                self._reject(row, str(error))
             except (StreamlearnError, OSError):
                 raise
             except Exception as error:
+                if training.own_model and training.monitor.watch.records:
+                    self._reject(row, f"the model failed on it with {error!r}")
+                    continue
                 where = position(batch.partitions[row], batch.offsets[row])
                 raise StreamlearnError(
                     f"The model failed at {describe(where)} with {error!r}. Check that it takes "
                     "these fields and labels; --positive makes the labels True and False."
                 ) from error
+
+    def _reject(self, row: int, cause: str) -> None:
+        if self._rows[-1:] == [row]:  # a rejected record gets no prediction
+            del self._rows[-1], self._answers[-1], self._figures[-1]
+        self._training.reject(self._batch, row, cause)
 
     def _take(self, row: int, x: dict[str, Any], label: Label) -> None:
         batch, late = self._batch, self._training.late_labels
@@ -118,38 +136,64 @@ class OneByOne:
 
     def _predict(self, row: int, x: dict[str, Any]) -> Predicted:
         training, batch = self._training, self._batch
-        served, probability = training.monitor.answer(x, training.with_predictions)
-        if isinstance(served, np.generic):
-            served = served.item()
+        label, probabilities = training.monitor.answer(x)
+        labels, threshold = training.monitor.watch.labels.values, training.conduct.threshold
+        if threshold and training.own_model and len(labels) == 2 and probabilities:
+            label = labels[int(dict(probabilities).get(labels[1], 0.0) >= threshold)]
+        answer = _plain(label), [(_plain(name), float(p)) for name, p in probabilities]
         others = [other.predict(batch, row) for other in training.compared]
         if training.late_labels and not training.late_labels.answering:
-            served, probability, others = None, math.nan, [(given, None) for given, _ in others]
-        place = int(batch.partitions[row]), int(batch.offsets[row])
+            answer, others = (None, []), [(given, (None, [])) for given, _ in others]
         self._rows.append(row)
-        self._served.append(served)
-        self._probabilities.append(probability)
-        return Predicted(x, served, *place, batch.withheld, others)
+        self._answers.append(answer)
+        self._figures.append(likelihood_and_score(answer, answer[0], labels))
+        place, weight = (int(batch.partitions[row]), int(batch.offsets[row])), _weight(batch, row)
+        kept = brief(answer) if training.late_labels else answer
+        return Predicted(x, kept, *place, batch.withheld, weight, others)
 
     def _learn(self, record: Predicted, label: Label) -> None:
         training, withheld = self._training, self._batch.withheld
-        monitor, late = training.monitor, training.late_labels
+        monitor, late, place = (
+            training.monitor,
+            training.late_labels,
+            (record.partition, record.offset),
+        )
         monitor.watch.withhold(withheld or record.withheld)  # it may have waited since then
-        monitor.learn_served(record.x, label, record.served, record.partition, record.offset)
+        monitor.learn_served(record.x, label, record.weight, record.served, *place)
         monitor.watch.withhold(withheld)
         if label is None:
             return
+        if not training.own_model and monitor.model.learner.model.scaler.state.event:
+            training.scaling.tell(monitor.model.learner, monitor.model.learner.outcome)
         if late and label == late.expired_label:
             late.answering = True
         for other, (x, answer) in zip(training.compared, record.compared, strict=False):
-            other.learn(x, answer, label)
+            other.learn(x, answer, label, record.weight)
 
     def finish(self) -> Predictions | None:
-        if not self._training.with_predictions:
+        training, answers = self._training, self._answers
+        if not training.with_predictions:
             return None
-        places = {label: at for at, label in enumerate(dict.fromkeys(self._served))}
-        served = np.array([places[label] for label in self._served], np.int64)
-        rows = np.array(self._rows, np.int64)
-        return Predictions(self._batch, served, list(places), np.array(self._probabilities), rows)
+        labels = training.monitor.watch.labels.values
+        named = (name for label, pairs in answers for name in (label, *dict(pairs)))
+        places = {label: at for at, label in enumerate(dict.fromkeys([*labels, *named, None]))}
+        by_label = np.zeros((len(answers), len(places) if training.conduct.top else 0))
+        for row, (_, pairs) in enumerate(answers if training.conduct.top else ()):
+            by_label[row, [places[name] for name, _ in pairs]] = [p for _, p in pairs]
+        served = np.array([NO_LABEL if a[0] is None else places[a[0]] for a in answers], np.int64)
+        probabilities, scores = np.reshape(self._figures, (-1, 2)).T
+        rows, top = np.array(self._rows, np.int64), training.conduct.top
+        return Predictions(
+            self._batch, rows, list(places), served, probabilities, scores, by_label, top
+        )
+
+
+def _plain(label: Label) -> Label:
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def _weight(batch: Batch, row: int) -> float:
+    return 1.0 if batch.weights is None else float(batch.weights[row])
 
 
 def _id_text(name: object) -> str:

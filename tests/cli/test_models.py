@@ -47,7 +47,9 @@ def test_compared_models_are_in_each_report_and_change_nothing():
     alone = run("replay data.jsonl --every 100")
     compare = "replay data.jsonl --every 100 --compare logistic --compare passive-aggressive"
     beside = run(compare, "--checkpoint m")
-    assert [without(e, "compare") for e in beside.events("report")] == alone.events("report")
+    assert [without(e, "compare", "compared") for e in beside.events("report")] == alone.events(
+        "report"
+    )
     for report in beside.events("report"):
         assert report["compare"].keys() == {"logistic", "passive-aggressive"}
         assert min(report["compare"].values()) > 0.7
@@ -99,8 +101,8 @@ def test_a_model_that_cannot_serve_is_explained(options, status, complaint):
 def test_predict_answers_as_the_library_does_and_learns_nothing():
     run("replay data.jsonl --checkpoint m")
     saved = Path("m").read_bytes()
-    model = Perceptron(standardize=True, average=True)
-    for _at, record in enumerate(RECORDS):
+    model = Perceptron(standardize=True, average=True, curves=True, balance=True)
+    for record in RECORDS:
         model.learn_one(without(record, "label"), record["label"])
     new = [without(record, "label") for record in noisy_records(50, seed=1)]
     rows = [f"{r['town']},r{n},{r['b']},{r['a']}" for n, r in enumerate(new)]

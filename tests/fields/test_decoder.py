@@ -154,7 +154,7 @@ def test_a_left_out_field_is_withheld_until_a_pass_settles_it():
     serials = [f"s{index}" for index in range(150)]
     result = categories(serials)
     assert [(len(batch), batch.withheld) for batch in result.batches] == [(99, ()), (51, ("c",))]
-    result.decoder.end_pass()
+    result.decoder.end_pass(1 << 62)
     again = categories(serials, state=result.decoder.state())
     assert again.batches[0].withheld == () and again.decoder.left_out() == {"c"}
 

@@ -98,7 +98,7 @@ def test_a_label_that_may_be_a_gap_is_counted_and_named(every_way):
     result = every_way(text)
     [note] = result.decoder.notes()
     assert "2 of 6" in note and "'NA'" in note and "--missing" in note and note in result.notices
-    result.decoder.end_pass()
+    result.decoder.end_pass(1 << 62)
     assert every_way(text, state=result.decoder.state()).decoder.notes() == [note]
     settled = every_way(text, missing=("",))
     assert settled.labels == ["NA", "EU", "APAC"] * 2 and not settled.decoder.notes()

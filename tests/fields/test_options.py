@@ -60,7 +60,7 @@ def test_a_field_that_no_record_has_is_named_once(option, count):
 def test_the_end_of_a_pass_judges_all_the_values(values, out):
     records = [{"ts": f"t{value}", "label": 1} for value in values]
     decoder = decode(messages(records)).decoder
-    assert decoder.end_pass().left_out == ["ts"] * out
+    assert decoder.end_pass(1 << 62).left_out == ["ts"] * out
     assert any(decode(messages(records), decoder.state()).features) != out
 
 

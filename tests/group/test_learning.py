@@ -163,3 +163,11 @@ def test_a_format_1_snapshot_gets_the_lone_daemons_feature_limit():
     snapshot = Snapshot.unpack(stored.read_bytes(), "")
     learner = Partition(0, 0, snapshot, Conduct(), []).learner
     assert learner.feature_limit == snapshot.recipe.max_features > 7863
+
+
+def test_skewed_partitions_serve_the_curves_of_a_bent_stream():
+    points = np.random.default_rng(0).normal(size=(30_000, 2)).round(3).tolist()
+    values = encoded([{"a": a, "b": b, "label": a * b > 0} for a, b in points])
+    learned = values[:25_000]
+    group = simulate(Recipe(), learned, keyed(labels_of(learned, "label"), 4, 0.9), 4, 4).checkpoint
+    assert held_out_accuracy(group, values[25_000:]) > 0.93

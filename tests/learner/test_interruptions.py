@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from streamlearn import Monitor, Perceptron
+from streamlearn.records.hash_kernel import IS_NUMBER
 from streamlearn.records.keys import category_key, number_key
 from tests.streams import default_model
 
@@ -23,6 +24,8 @@ def wordy(rng, labels):
 
 
 def key_of(name):
+    if name.endswith(" (present)"):
+        return number_key(name.removesuffix(" (present)")) ^ IS_NUMBER
     field, _, category = name.partition("=")
     return category_key(number_key(field), category) if category else number_key(field)
 

@@ -7,9 +7,9 @@ import pytest
 
 from streamlearn import Perceptron
 from streamlearn.fields.labels import identity
-from streamlearn.learner.features_kernel import COUNT, MEAN, SQUARES
 from streamlearn.learner.learner import Learner
-from streamlearn.learner.mixing import adopted, confined, mixed
+from streamlearn.learner.mixing import adopted, mixed
+from streamlearn.learner.scaler_kernel import COUNT, MEAN, SQUARES
 from streamlearn.learner.weights_kernel import LANES
 
 
@@ -52,9 +52,8 @@ def named(learner, lane):
 
 
 def statistics(learner, name):
-    count, mean, squares = learner.saved().statistics[
-        learner.names.index(name), [COUNT, MEAN, SQUARES]
-    ]
+    row = learner.model.scaler.statistics[learner.names.index(name)]
+    count, mean, squares = row[[COUNT, MEAN, SQUARES]]
     return count, mean, squares / count
 
 
@@ -121,15 +120,22 @@ def test_an_adopter_takes_new_labels_up_to_its_limit():
     assert named(adopter, 0).items() <= named(source, 0).items()
 
 
-def test_a_confined_learner_keeps_its_numbers_and_never_outgrows_its_rows():
-    def wide(seed):
-        rng = random.Random(seed)
-        return ((x | {"user": f"u{rng.random()}"}, rng.random() < 0.5) for x, _ in stream(2000))
+def curved(count, seed, labels=(False, True)):
+    rng = random.Random(seed)
+    for _ in range(count):
+        a, b = rng.uniform(-1, 1), rng.uniform(-1, 1)
+        yield {"a": a, "b": b}, labels[a * b > 0]
 
-    learner = trained(wide(0), hidden=4)
-    learner.load(confined(learner.saved(), 100))
-    assert learner.saved().hashing
-    assert {"intercept", "hidden unit 3", "a"} <= set(learner.names)
-    for x, y in wide(1):
-        learn(learner, x, y)
-    assert 80 < len(learner.names) <= 100
+
+def test_the_curves_are_mixed_whatever_their_units_and_order_of_labels():
+    first = trained(curved(3000, 0, ("cat", "dog")), curves=True)
+    second = trained([({}, "cat"), *curved(3000, 1, ("cat", "dog"))], curves=True, seed=1)
+    adopt(second, first, identity, 10)
+    for x, y in curved(300, 2, ("cat", "dog")):
+        learn(second, x, y)
+    average, hits = mix(first, second), 0
+    for x, y in curved(1000, 3, ("cat", "dog")):
+        average.row.read(x)
+        hits += average.predict(x) == y
+    assert first.labels.values != second.labels.values
+    assert (average.serving, hits > 950) == ("curves", True)

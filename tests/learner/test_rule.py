@@ -8,7 +8,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 from streamlearn import Perceptron
-from tests.streams import default_model, gaussian, records, textbook
+from tests.streams import full_model, gaussian, records, textbook
 
 SEEDS = range(20)
 
@@ -67,7 +67,7 @@ def test_the_learning_rate_scales_weights_and_changes_no_prediction(seed):
     assert nonzero(tenth) == pytest.approx({k: v / 10 for k, v in nonzero(one).items()})
 
 
-@pytest.mark.parametrize("make", [Perceptron, default_model, lambda: default_model(hidden=4)])
+@pytest.mark.parametrize("make", [Perceptron, full_model, lambda: full_model(hidden=4)])
 @pytest.mark.parametrize("size", [1, 7, 1000])
 @pytest.mark.parametrize("width", [3, 40])
 def test_batch_size_and_key_order_change_not_one_bit(make, size, width):

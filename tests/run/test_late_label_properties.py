@@ -56,7 +56,7 @@ def join(messages, room, late=None):
     late, pairs = late or LateLabels(room, None, None), []
     for kind, n in messages:
         if kind == RECORD:
-            ready = late.offer_record(str(n), math.nan, Predicted({"a": 1.0}, None, 0, n))
+            ready = late.offer_record(str(n), math.nan, Predicted({"a": 1.0}, (None, []), 0, n))
         else:
             ready = late.offer_label(str(n), math.nan, n)
         for asked, label in ready:

@@ -198,7 +198,8 @@ def test_a_backlog_on_several_partitions_is_learned_as_a_live_run_was(broker, cl
         summary = run(
             "consume", on(broker, topic, client), LATE, CLICKS, "--until-end --checkpoint m"
         ).summary
-    assert without(summary, "seconds", "witness") == without(live, "seconds", "witness")
+    own = "seconds", "witness", "suspects"
+    assert without(summary, *own) == without(live, *own)
     assert run("inspect m").lines[0]["weights"] == run("inspect live").lines[0]["weights"]
 
 

@@ -36,10 +36,21 @@ def test_format_1_is_inspected_and_predicts():
 def test_format_1_resumes_as_if_it_had_never_stopped():
     write_lines("data.jsonl", RECORDS)
     shutil.copy(FIXTURE, "m")
-    resumed = run(REPLAY)
+    resumed = run(REPLAY, "--line")
     assert "after 600 records" in resumed.err
     weights = run("inspect m").lines[0]["weights"]
-    whole = run(REPLAY, "--fresh").summary
+    whole = run(REPLAY, "--fresh --line").summary
     for field in ("records", "updates", "accuracy", "rolling_accuracy", "labels", "state"):
         assert resumed.summary[field] == whole[field]
     assert weights["large"] == pytest.approx(run("inspect m").lines[0]["weights"]["large"])
+
+
+def test_format_1_gets_curves_that_start_blank_beside_the_same_line():
+    write_lines("data.jsonl", RECORDS)
+    lines = []
+    for option in ("--line", ""):
+        shutil.copy(FIXTURE, "m")
+        summary = run(REPLAY, option).summary
+        lines.append(run("inspect m").lines[0]["weights"])
+    assert lines[0] == lines[1]
+    assert summary["curves_accuracy"] > 0.5
