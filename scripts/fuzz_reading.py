@@ -44,6 +44,13 @@ SEEDS = [
     b'[\n {"a": -0.30000000000000004e-3, "t": "\\u00e9\\""},\n {"y": 1, "n": [{"e": true}]}\n]',
     b'a,t,y\n0.30000000000000004,"Hi, there",1\n -1e-7 ,x,"0"\n',
     b"a;t;y\n1,5;x;1\n-2,25;y;0\n",
+    b"a,t,y\n01/02/24 9:30 PM,2024-05-31T12:00Z,1\n13/02/24,31 May 2024,0\n01/02/24,x,1\n",
+    b'{"before":null,"after":{"a":1,"y":1},"op":"c"}\n{"before":{},"after":null,"op":"d"}\n',
+    b'{"schema":{"type":"","fields":[{"name":"io.debezium.time.Date","field":"a"}]},'
+    b'"payload":{"a":9,"y":1}}\n',
+    b"@relation r\n@attribute a real\n@attribute y {p,'q r'}\n@data\n1,'q r'\n{0 2}, {3}\n",
+    b"1 2 'tag|n:2 a:1.5 t b:c | y:1\n-1 |n a:2\n",
+    b"+1 qid:1 1:.5 3:2 # note\n-1 2:1e3\n",
 ]
 READINGS = [
     Reading("y"),

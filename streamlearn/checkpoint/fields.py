@@ -69,6 +69,7 @@ class SavedLabels(Saved):
     values: Annotated[list[SavedLabel], Meta(max_length=MAX_LABELS + 1)]
     labelled: Count
     late: Count
+    are_classes: bool
     positives: bool
     negatives: list[SavedLabel] | None
     gaps: dict[str, Count]

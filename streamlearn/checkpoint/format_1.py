@@ -181,7 +181,8 @@ def _decoder(old: Fields) -> Fields:
         "envelopes": {"opened": not in_envelope, "has_changes": False},
         "timestamps": None,  # they were categories, or left out
         "indexes": [],  # such a column was a feature, and has its weight
-        "labels": old["labels"] | {"negatives": None, "gaps": {}, "counted": None},
+        "labels": old["labels"]
+        | {"are_classes": False, "negatives": None, "gaps": {}, "counted": None},
         "tallies": {name: _tally(tally) for name, tally in old["tallies"].items()},
         "survey": survey | {"profiles": profiles},
     }

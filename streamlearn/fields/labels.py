@@ -30,6 +30,8 @@ class LabelState:
     labelled: int = 0
     late: int = 0
     """How many late labels have had a notice."""
+    are_classes: bool = False
+    """Whether the labels have once been seen to repeat, so that none can stop the run."""
     positives: bool = False
     """Whether any label has matched `--positive`."""
     negatives: list[Any] | None = field(default_factory=list)
@@ -205,7 +207,9 @@ class Labels:
 
     def _admit(self, value: Label, labelled: int, notices: list[str]) -> int:
         values = self.state.values
-        if 2 * (len(values) + 1) > labelled:  # else a few odd records must not stop the stream
+        mostly_new = 2 * (len(values) + 1) > labelled
+        self.state.are_classes |= labelled > _LATE_A_LABEL and not mostly_new
+        if mostly_new and not self.state.are_classes:  # else odd records must not stop the stream
             self._refuse_continuous([*values, value], labelled)
         if isinstance(value, float) and self._fractions(values) >= _MOST_FRACTIONS:
             raise BadRecord(

@@ -58,7 +58,7 @@ class Tally:
         sampled = sum(count for _, count in self.sketch)
         # The sample may miss one very common value, which this rougher estimate would show.
         distinct = _SKETCH_SIZE * _HASHES / (self.sketch[-1][0] + 1)
-        return _MOST_DISTINCT * sampled < _SKETCH_SIZE and 2 * distinct > self.values
+        return _MOST_DISTINCT * sampled < _SKETCH_SIZE and 3 * distinct > 2 * self.values
 
 
 class Change(NamedTuple):

@@ -263,3 +263,15 @@ def test_cells_that_were_read_ahead_follow_a_change_of_reading(file):
     records[3000] = {"zip": 1, "label": [1]}
     result = read(file("".join(json.dumps(one) + "\n" for one in records)), small=True)
     assert result == decode(messages(records)) and result.features[-1] == {"zip=0": 1}
+
+
+def test_a_field_comes_back_when_a_few_values_take_over():
+    users = [*range(4400), *[0] * 3601]
+    result = decode(messages({"user": f"u{n}", "label": 1} for n in users))
+    assert result.features[-1] == {"user=u0": 1}
+
+
+def test_a_flood_of_stray_labels_does_not_stop_a_stream_that_had_classes():
+    labels = ["a", "b"] * 100 + [f"stray {n}" for n in range(1100)] + ["a"]
+    result = decode(messages({"x": 1, "label": label} for label in labels))
+    assert len(result.rejects) == 102 and result.labels[-1] == "a"
