@@ -1,0 +1,1 @@
+"""Predictive quality beside the peers: `python -m scripts.accuracy --help`."""
