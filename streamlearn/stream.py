@@ -182,7 +182,7 @@ class Status:
     saved_at: float | None
     """The time of the last checkpoint, in seconds since the epoch."""
     latest_progress: Callable[[], Progress] | None = None
-    """For other threads: there is no pulse while the run waits for a broker to acknowledge."""
+    """For other threads: no status is sent while the run waits for a broker to acknowledge."""
 
 
 class Sink:
@@ -201,7 +201,7 @@ class Sink:
     def counted(self, counts: Mapping[str, int]) -> None:
         """By how much this process has just raised a report's counts, by their field names."""
 
-    def pulse(self, status: Status) -> None:
+    def status(self, status: Status) -> None:
         """Called a few times a second, busy or idle."""
 
     def flush(self) -> dict[str, SavedOutput]:

@@ -82,7 +82,7 @@ class LiveView(Sink):
                 records = self._contradictions(witness) if self._contradictions and witness else []
                 print_summary("", event, self._weights()["votes"], records)
 
-    def pulse(self, status: Status) -> None:
+    def status(self, status: Status) -> None:
         now = time.monotonic()
         if now - self._drawn_at < REDRAW_SECONDS:
             return

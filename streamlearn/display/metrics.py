@@ -44,7 +44,7 @@ class Metrics(Sink):
 
     def __init__(self, port: int, host: str = "127.0.0.1") -> None:
         self._status: Status | None = None
-        self._pulsed_at = time.monotonic()
+        self._status_at = time.monotonic()
         self._drifts = 0
         self._counts: Counter[str] = Counter()
         registry = CollectorRegistry()
@@ -67,9 +67,9 @@ class Metrics(Sink):
     def counted(self, counts: Mapping[str, int]) -> None:
         self._counts.update(counts)
 
-    def pulse(self, status: Status) -> None:
+    def status(self, status: Status) -> None:
         self._status = status
-        self._pulsed_at = time.monotonic()
+        self._status_at = time.monotonic()
 
     def close(self) -> None:
         self._server.shutdown()
@@ -92,7 +92,7 @@ class Metrics(Sink):
             return "the broker is unreachable"
         if status and status.progress.stalled:
             return "messages are waiting, but none arrive"
-        if (silence := time.monotonic() - self._pulsed_at) > MAX_SILENCE_SECONDS:
+        if (silence := time.monotonic() - self._status_at) > MAX_SILENCE_SECONDS:
             return f"the run has given no sign of life for {silence:.0f} s"
         return None
 

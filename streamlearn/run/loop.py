@@ -108,7 +108,7 @@ class Loop:
 
     def _send_status(self, work: Work) -> None:
         now = time.monotonic()
-        wanted = any(type(sink).pulse is not Sink.pulse for sink in self._sinks)
+        wanted = any(type(sink).status is not Sink.status for sink in self._sinks)
         if wanted and now - self._status_at >= STATUS_SECONDS:
             rate = (work.rows - self._rows) / (now - self._status_at)
             self._rate = (self._rate + rate) / 2 if self._rate >= 1 else rate
@@ -117,7 +117,7 @@ class Loop:
                 work.report(), work.progress(), self._rate, self.saved_at, work.progress
             )
             for sink in self._sinks:
-                sink.pulse(status)
+                sink.status(status)
 
 
 def _baseline_note(report: Json) -> str | None:

@@ -37,7 +37,7 @@ class Terminal(io.StringIO):
 
 @pytest.fixture
 def show(monkeypatch, report):
-    """Opens a view on a terminal, with a clock that moves only when a pulse says so."""
+    """Opens a view on a terminal, with a clock that moves only when a status says so."""
     views = []
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     monkeypatch.setattr(live, "time", clock)
@@ -52,11 +52,11 @@ def show(monkeypatch, report):
         view = LiveView(title, lambda: VOTES, contradictions)
         views.append(view)
 
-        def pulse(after=1.0, fields=None, **progress):
+        def send(after=1.0, fields=None, **progress):
             clock.now += after
-            view.pulse(Status(report(**fields or {}), Progress(**progress), 12345.6, None))
+            view.status(Status(report(**fields or {}), Progress(**progress), 12345.6, None))
 
-        return view, terminal, pulse
+        return view, terminal, send
 
     yield open_view
     for view in views:
@@ -68,10 +68,10 @@ def drift(records):
 
 
 def test_shows_accuracy_beside_baselines_with_the_verdict(show, report):
-    view, terminal, pulse = show()
+    view, terminal, send = show()
     view.event(report(rolling_accuracy=0.52))
     view.event(report(rolling_accuracy=1.0))
-    pulse(fields={"compare": {"logistic": 0.9}})
+    send(fields={"compare": {"logistic": 0.9}})
     screen = terminal.screen()
     assert re.search(r"rolling accuracy +93.4% +▁█▇\n", screen)
     assert re.search(r"majority baseline +61.0% +▂▂▂\n", screen)
@@ -80,9 +80,9 @@ def test_shows_accuracy_beside_baselines_with_the_verdict(show, report):
 
 
 def test_time_left_counts_from_where_a_resumed_run_began(show):
-    _, terminal, pulse = show()
-    pulse(done=0.5)
-    pulse(after=10, done=0.6)
+    _, terminal, send = show()
+    send(done=0.5)
+    send(after=10, done=0.6)
     assert "60% · 12,346 records/s · 40 s left" in terminal.screen()
     assert terminal.screen().count("records/s") == 1
 
@@ -96,17 +96,17 @@ def test_time_left_counts_from_where_a_resumed_run_began(show):
     ],
 )
 def test_a_topic_shows_its_lag_or_its_outage(show, progress, words):
-    _, terminal, pulse = show()
-    pulse(**progress)
+    _, terminal, send = show()
+    send(**progress)
     assert words in terminal.screen()
 
 
 def test_close_leaves_only_findings_and_messages(show):
-    view, terminal, pulse = show()
-    pulse()
+    view, terminal, send = show()
+    send()
     view.event(drift(1500))
     sys.stderr.write("record 7: [bold]bad\n")
-    pulse()
+    send()
     view.close()
     assert terminal.screen().splitlines() == [
         "churn.csv",
@@ -119,19 +119,19 @@ def test_close_leaves_only_findings_and_messages(show):
 
 def test_messages_sent_to_a_file_stay_there(show):
     log = io.StringIO()
-    _, terminal, pulse = show(stderr=log)
-    pulse()
+    _, terminal, send = show(stderr=log)
+    send()
     sys.stderr.write("a warning\n")
     assert log.getvalue() == "a warning\n"
     assert "a warning" not in terminal.getvalue()
 
 
 def test_a_flood_of_events_is_cut_short_but_keeps_the_last(show, report):
-    view, terminal, pulse = show()
+    view, terminal, send = show()
     for records in range(1, 1001):
         view.event(report())
         view.event(drift(records))
-        pulse(after=0)
+        send(after=0)
     view.close()
     assert terminal.screen().splitlines()[-2:] == [
         "… 992 more changes …",
@@ -142,26 +142,26 @@ def test_a_flood_of_events_is_cut_short_but_keeps_the_last(show, report):
 
 @pytest.mark.parametrize("columns", [20, 40, 80, 200])
 def test_fits_the_terminal(show, report, columns):
-    view, terminal, pulse = show(columns, title="長い名前" * 30)
+    view, terminal, send = show(columns, title="長い名前" * 30)
     for _ in range(100):
         view.event(report())
     for done in (0.1, 0.2):
-        pulse(done=done, fields={"message": "Word " * 40, "compare": {"model" * 20: 0.5}})
+        send(done=done, fields={"message": "Word " * 40, "compare": {"model" * 20: 0.5}})
     assert max(map(cell_len, terminal.screen().splitlines())) <= min(columns, 80) - 2
 
 
 def test_no_color_means_no_colour(show, report, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
-    view, terminal, pulse = show()
+    view, terminal, send = show()
     view.event(drift(1))
-    pulse(done=0.5)
+    send(done=0.5)
     view.event(report("summary"))
     assert set(re.findall(r"\x1b\[([0-9;]*)m", terminal.getvalue())) <= {"0", "1", "2", "1;4"}
 
 
 def test_draws_before_any_figure_is_defined(show, empty_report):
-    _, terminal, pulse = show()
-    pulse(fields=empty_report, done=0.0)
+    _, terminal, send = show()
+    send(fields=empty_report, done=0.0)
     assert re.search(r"rolling accuracy +-\n", terminal.screen())
 
 
@@ -169,8 +169,8 @@ def test_the_summary_replaces_the_view_and_looks_up_the_witness(show, report):
     def look_up(witness):
         return [{"position": where, "label": "yes", "record": {"x": 1.5}} for where in witness]
 
-    view, terminal, pulse = show(contradictions=look_up)
-    pulse(done=0.5)
+    view, terminal, send = show(contradictions=look_up)
+    send(done=0.5)
     view.event(report("summary", state="cycling", witness=[{"record": 3}, {"record": 9}]))
     screen = terminal.screen()
     assert "records/s" not in screen and screen.count("churn.csv") == 1

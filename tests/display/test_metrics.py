@@ -60,7 +60,7 @@ def busy(sink, report):
     sink.event(fields)
     sink.counted({"records": 30, "updates": 2})
     sink.counted({"records": 10, "too_late": 1})
-    sink.pulse(Status(fields, Progress(lag=42), 900.0, time.time() - 100))
+    sink.status(Status(fields, Progress(lag=42), 900.0, time.time() - 100))
     return sink
 
 
@@ -98,7 +98,7 @@ def test_a_resumed_run_counts_only_what_it_takes_itself(sink):
     earlier.take(messages(0, 101))
     resumed = Session(Recipe(), Conduct(), [sink], earlier.saved())
     resumed.take(messages(101, 31))
-    sink.pulse(Status(resumed.report(), Progress(), 0.0, None))
+    sink.status(Status(resumed.report(), Progress(), 0.0, None))
     samples = scrape(sink)
     assert (samples["records_total"], samples["lifetime_records"]) == (30, 130)
     assert (samples["rejected_total"], samples["lifetime_rejected"]) == (1, 2)
@@ -106,7 +106,7 @@ def test_a_resumed_run_counts_only_what_it_takes_itself(sink):
 
 def test_undefined_figures_are_left_out(sink, empty_report):
     assert "records_total" not in scrape(sink)
-    sink.pulse(Status(empty_report, Progress(), 0.0, None))
+    sink.status(Status(empty_report, Progress(), 0.0, None))
     samples = scrape(sink)
     assert samples["records_total"] == 0
     assert not {"rolling_accuracy", "lag_messages", "checkpoint_age_seconds"} & set(samples)
@@ -114,12 +114,12 @@ def test_undefined_figures_are_left_out(sink, empty_report):
 
 def test_health_follows_the_broker_and_the_pulse(sink, report, monkeypatch):
     assert get(sink.port, "/health") == (200, "ok\n")
-    sink.pulse(Status(report(), Progress(reachable=False), 0.0, None))
+    sink.status(Status(report(), Progress(reachable=False), 0.0, None))
     assert get(sink.port, "/health") == (503, "the broker is unreachable\n")
     assert scrape(sink)["healthy"] == 0
-    sink.pulse(Status(report(), Progress(stalled=True), 0.0, None))
+    sink.status(Status(report(), Progress(stalled=True), 0.0, None))
     assert get(sink.port, "/health") == (503, "messages are waiting, but none arrive\n")
-    sink.pulse(Status(report(), Progress(), 0.0, None))
+    sink.status(Status(report(), Progress(), 0.0, None))
     assert get(sink.port, "/healthz")[0] == 200
     assert get(sink.port, "/other")[0] == 404
     monkeypatch.setattr(metrics, "MAX_SILENCE_SECONDS", -1)
