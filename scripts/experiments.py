@@ -58,28 +58,28 @@ def novikoff() -> Iterator[str]:
 
 def xor() -> Iterator[str]:
     X, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([False, True, True, False])
-    plain, (proof,) = passes(Perceptron(), X, y, 8)
-    curved, _ = passes(Perceptron(standardize=True, hidden=64), X, y, 8)
-    yield "## XOR, without and with a hidden layer"
-    yield (
-        "| Model | Updates by pass |\n|---|---|\n"
-        f"| `Perceptron()` | {listed(plain)} |\n"
-        f"| `Perceptron(standardize=True, hidden=64)` | {listed(curved)} |"
+    updates, (proof,) = passes(Perceptron(), X, y, 8)
+    passes(curved := Perceptron(curves=True, standardize=True), X, y, 8)
+    right = sum(
+        curved.predict_one(dict(enumerate(x))) == label
+        for x, label in zip(X.tolist(), y, strict=True)
     )
+    yield "## XOR, without and with curves"
     yield (
-        f"The first is proved to cycle at record {proof['records']}: its weights repeat every "
-        f"{proof['period']} updates."
+        f"`Perceptron()` makes {listed(updates)} updates in eight passes. It is proved to cycle at "
+        f"record {proof['records']}: its weights repeat every {proof['period']} updates. After the "
+        f"same passes, `Perceptron(standardize=True, curves=True)` gets {right} of the 4 right."
     )
     accuracies = [
         evaluate.progressive_val_score(
             datasets.Bananas(),
-            Perceptron(standardize=True, average=True, hidden=hidden),
+            Perceptron(standardize=True, average=True, curves=curves),
             metrics.Accuracy(),
         ).get()
-        for hidden in (0, 64)
+        for curves in (False, True)
     ]
     yield (
-        "On river's Bananas, 64 hidden units take test-then-train accuracy from "
+        "On river's Bananas, the curves take test-then-train accuracy from "
         "{:.1%} to {:.1%}.".format(*accuracies)
     )
 
