@@ -52,11 +52,21 @@ groups:
           summary: Labels come after their records were given up. Raise --late-max or --late-age.
 
       - alert: StreamlearnWorseThanMajority
-        expr: avg_over_time(streamlearn_rolling_accuracy[15m]) < avg_over_time(streamlearn_majority_accuracy[15m])
+        # Where a label is rare and well ranked, accuracy says nothing.
+        expr: >-
+          avg_over_time(streamlearn_rolling_accuracy[15m]) < avg_over_time(streamlearn_majority_accuracy[15m])
+          unless (avg_over_time(streamlearn_majority_accuracy[15m]) > 0.9 and avg_over_time(streamlearn_roc_auc[15m]) >= 0.6)
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: Always guessing the commonest label would do better. Check the features and labels.
+
+      - alert: StreamlearnPoorRanking
+        expr: avg_over_time(streamlearn_roc_auc[15m]) < 0.6
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The scores rank the records little better than chance. Check the features and labels.
 
       - alert: StreamlearnDrift
         expr: increase(streamlearn_drifts_total[15m]) > 0

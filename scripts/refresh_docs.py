@@ -33,9 +33,9 @@ def commands_page() -> str:
 
 
 def draw_picture() -> None:
-    plot = Plot(DOCS / "run.png", "The demo's third stream")
+    plot = Plot(DOCS / "run.png", "The demo's second stream")
     session = Session(Recipe(window=200), Conduct(every=25), [plot])
-    Runner(session, None, lambda: False).run(StorySource(STORIES[2], lambda: None))
+    Runner(session, None, lambda: False).run(StorySource(STORIES[1], lambda: None))
 
 
 PAGES = {"commands.md": commands_page, "experiments.md": experiments.page}

@@ -17,7 +17,7 @@ _WATCHABLE_PAUSE = 0.03
 @click.command()
 @command
 def demo(job: Job) -> None:
-    """Watch a stream converge, another provably cycle, and a third drift and recover.
+    """Watch a line converge, curves cure one that cycles, and a model follow a drift.
 
     \b
     Example:

@@ -1,4 +1,4 @@
-"""Draws a run with matplotlib: verdicts, accuracy and updates, one above the other."""
+"""Draws a run with matplotlib: verdicts, figures and updates, one above the other."""
 
 import textwrap
 import warnings
@@ -13,19 +13,26 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from streamlearn.display.wording import (
+from streamlearn.display.measures import (
     BASELINES,
-    ROLLING,
-    accuracies,
-    counted,
-    counts,
-    percent,
-    printable,
+    PERCEPTRONS,
+    RANKING,
+    Measure,
+    compared,
+    grouped_fields,
 )
+from streamlearn.display.wording import counted, counts, printable
 from streamlearn.stream import Json
 
 _OURS, _DRIFT, _INK, _FAINT = "#1565c0", "#8e44ad", "#24292f", "#6e7781"
 _COMPARED = ("#e67e22", "#16a085", "#c2185b", "#795548")
+_LINES: dict[str, dict[str, Any]] = {
+    "majority_accuracy": {"color": "#57606a", "linewidth": 1},
+    "no_change_accuracy": {"color": "#afb8c1", "linewidth": 1},
+    "line_accuracy": {"color": "#cf222e", "linewidth": 1.3, "linestyle": "dotted"},
+    "curves_accuracy": {"color": "#1a7f37", "linewidth": 1.3, "linestyle": "dotted"},
+    "average_precision": {"linestyle": "dashed"},
+}
 _STATES = {
     "learning": "#b6d4f0",
     "converged": "#5cb87a",
@@ -70,18 +77,22 @@ def save(run: Run, path: Path, maker: str) -> None:
 
 def _figure(run: Run) -> Figure:
     summary = run.reports[-1]
-    figure = Figure(figsize=(10, 6.2), layout="constrained")
-    heading, verdicts, accuracy, updates = figure.subplots(4, height_ratios=(1.1, 0.22, 4, 2))
+    panels = _panels(summary)
+    heights = (1.1, 0.22, 3.4, *[2.4 if len(panel) > 3 else 1.4 for panel in panels[1:]], 1.4)
+    figure = Figure(figsize=(10, 0.8 * sum(heights) + 0.5), layout="constrained")
+    heading, verdicts, *middle, updates = figure.subplots(len(heights), height_ratios=heights)
     _draw_heading(heading, run.title, summary)
-    verdicts.sharex(accuracy)
+    for axes, measures in zip(middle, panels, strict=True):
+        axes.sharex(verdicts)
+        _draw_figures(axes, run, measures)
+        axes.tick_params(labelbottom=bool(run.epochs) and axes is middle[-1])
     _draw_verdicts(verdicts, run)
-    _draw_accuracy(accuracy, run)
-    _count_along(accuracy, "records")
-    accuracy.set_xlim(_first_record(run), max(summary["records"], _first_record(run) + 1))
+    verdicts.set_xlim(_first_record(run), max(summary["records"], _first_record(run) + 1))
     if run.epochs:
+        _count_along(middle[-1], "records")
         _draw_passes(updates, run.epochs)
     else:
-        updates.sharex(accuracy)
+        updates.sharex(verdicts)
         _draw_updates(updates, run)
     updates.set_ylim(0, max(1, updates.get_ylim()[1]))
     updates.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
@@ -89,6 +100,18 @@ def _figure(run: Run) -> Figure:
     updates.grid(axis="y")
     figure.align_ylabels()
     return figure
+
+
+def _panels(summary: Json) -> list[list[Measure]]:
+    """What each panel draws: accuracies, ranking or log loss, the leading figure's first."""
+    panels: dict[object, list[Measure]] = {}
+    for measure in (Measure(field) for group in grouped_fields(summary) for field in group):
+        others = (
+            [] if measure.field in BASELINES + PERCEPTRONS else compared(summary, measure.field)
+        )
+        kind = measure.is_accuracy, measure.field in RANKING
+        panels.setdefault(kind, []).extend([measure, *others])
+    return list(panels.values())
 
 
 def _first_record(run: Run) -> int:
@@ -134,32 +157,40 @@ def _draw_verdicts(axes: Axes, run: Run) -> None:
     )
 
 
-def _draw_accuracy(axes: Axes, run: Run) -> None:
-    records = [report["records"] for report in run.reports]
-    figures = [accuracies(report) for report in run.reports]
-    styles: dict[str, dict[str, Any]] = {ROLLING: {"color": _OURS, "linewidth": 1.8, "zorder": 3}}
-    for name, colour in zip(BASELINES.values(), ("#57606a", "#afb8c1"), strict=True):
-        styles[name] = {"color": colour, "linewidth": 1}
-    colours = cycle(_COMPARED)
-    for name, latest in figures[-1].items():
+def _draw_figures(axes: Axes, run: Run, measures: list[Measure]) -> None:
+    summary, records = run.reports[-1], [report["records"] for report in run.reports]
+    colours = dict(zip(summary.get("compared", ()), cycle(_COMPARED)))
+    for measure in measures:
+        style: dict[str, Any] = {"color": _OURS, "linewidth": 1.8}
+        if measure.model is not None:
+            style = {"color": colours[measure.model], "linewidth": 1.2}
+        name = textwrap.fill(measure.label(summary), 24, max_lines=2, placeholder="…")
         axes.plot(
             records,
-            np.array([row.get(name) for row in figures], dtype=float),
-            label=f"{textwrap.fill(name, 20, max_lines=3)}\n{percent(latest)}",
+            np.array([measure.value(report) for report in run.reports], dtype=float),
+            label=f"{measure.text(summary)}  {name}",
+            zorder=3 if measure == measures[0] else 2,
             **_markers(records),
-            **(styles.get(name) or {"color": next(colours), "linewidth": 1.2}),
+            **style | _LINES.get(measure.field, {}),
         )
-    _draw_drifts(axes, run.drifts)
-    low = max(0, min(0.9, axes.get_ylim()[0]))
-    axes.set_ylim(low, 1 + (1 - low) / 50)
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set_ylabel(f"accuracy over the last {counted(run.reports[-1]['window'], 'record')}")
+    _draw_drifts(axes, run.drifts, named=measures[0].is_accuracy)
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if measures[0].is_accuracy:
+        low = max(0, min(0.9, axes.get_ylim()[0]))
+        axes.set_ylim(low, 1 + (1 - low) / 50)
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.set_ylabel(f"accuracy over the\nlast {counted(summary['window'], 'record')}")
+    elif measures[0].field in RANKING:
+        axes.set_ylim(0, 1.02)
+        axes.set_ylabel("ranking")
+    else:
+        axes.set_ylim(0, max(axes.get_ylim()[1], 0.01))
+        axes.set_ylabel("log loss")
     axes.grid(axis="y")
-    axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0, labelspacing=1)
+    axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
 
 
-def _draw_drifts(axes: Axes, drifts: list[Json]) -> None:
+def _draw_drifts(axes: Axes, drifts: list[Json], named: bool = False) -> None:
     """Lines across the panel; when they are so many as to hide it, ticks along its foot."""
     if drifts:
         few = len(drifts) <= _FEW_POINTS
@@ -171,7 +202,7 @@ def _draw_drifts(axes: Axes, drifts: list[Json]) -> None:
             colors=_DRIFT,
             linestyles="dashed" if few else "solid",
             linewidth=1,
-            label="drift",
+            label="drift" if named else "",
         )
 
 

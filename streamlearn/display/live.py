@@ -4,7 +4,7 @@ import math
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -12,6 +12,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
+from streamlearn.display.listings import wanted
+from streamlearn.display.measures import Measure, compared, grouped_fields, leading_field
 from streamlearn.display.summary import print_summary
 from streamlearn.display.terminal import (
     SEPARATOR,
@@ -21,7 +23,7 @@ from streamlearn.display.terminal import (
     one_line,
     plain_console,
 )
-from streamlearn.display.wording import ROLLING, accuracies, counted, counts, duration, percent
+from streamlearn.display.wording import counted, counts, duration
 from streamlearn.records.batch import Position
 from streamlearn.stream import Json, Sink, Status
 
@@ -44,10 +46,10 @@ class LiveView(Sink):
         self,
         title: str,
         weights: Callable[[], Json],
-        contradictions: Callable[[list[Position]], list[Json]] | None = None,
+        look_up: Callable[[list[Position]], list[Json]] | None = None,
     ) -> None:
         self._weights = weights
-        self._contradictions = contradictions
+        self._look_up = look_up
         self._console = plain_console()
         self._live = Live(
             console=self._console,
@@ -56,7 +58,7 @@ class LiveView(Sink):
             redirect_stdout=False,
             redirect_stderr=sys.stderr.isatty(),  # a log that goes to a file stays there
         )
-        self._history: deque[dict[str, float | None]] = deque(maxlen=SPARKLINE_LENGTH)
+        self._history: deque[Json] = deque(maxlen=SPARKLINE_LENGTH)
         self._epoch: int | None = None
         self._drawn_at = -math.inf
         self._first_progress: tuple[float, float] | None = None
@@ -68,7 +70,7 @@ class LiveView(Sink):
     def event(self, event: Json) -> None:
         match event["event"]:
             case "report" | "epoch":
-                self._history.append(accuracies(event))
+                self._history.append(event | {"labels": {}})  # which may be a thousand
                 self._epoch = event.get("epoch", self._epoch)
             case "state" | "drift":
                 self._findings_since_redraw += 1
@@ -78,8 +80,8 @@ class LiveView(Sink):
                     self._last_held_back = event
             case "summary":
                 self.close()
-                witness = event.get("witness")
-                records = self._contradictions(witness) if self._contradictions and witness else []
+                positions = wanted(event)
+                records = self._look_up(positions) if self._look_up and positions else []
                 print_summary("", event, self._weights()["votes"], records)
 
     def status(self, status: Status) -> None:
@@ -115,7 +117,7 @@ class LiveView(Sink):
             self._progress(status, now),
             Text(SEPARATOR.join(counts(report) + passes), "dim"),
             "",
-            self._accuracies(accuracies(report)),
+            self._figures(report),
             "",
             finding(report["state"], report["message"]),
         )
@@ -144,27 +146,46 @@ class LiveView(Sink):
         began, done_then = self._first_progress
         return (now - began) * (1 - done) / (done - done_then) if done > done_then else None
 
-    def _accuracies(self, latest: dict[str, float | None]) -> Table:
-        """Each figure with its recent past, all on one scale so that their heights compare."""
+    def _figures(self, report: Json) -> Table:
+        """Each figure with its recent past, and compared models under the leading one."""
         room = self._console.width - _NAME_WIDTH - _FIGURE_WIDTH - 6
-        shown = [*self._history, latest][-min(room, SPARKLINE_LENGTH - 2) :] if room > 0 else []
-        known = [share for figures in shown for share in figures.values() if share is not None]
-        floor = min([0.9, *known])
+        shown = [*self._history, report][-min(room, SPARKLINE_LENGTH - 2) :] if room > 0 else []
+        fields = [field for group in grouped_fields(report) for field in group]
+        leading = Measure(leading_field(report))
+        measures = [leading, *compared(report, leading.field), *map(Measure, fields[1:])]
+        pasts = {measure: [measure.value(past) for past in shown] for measure in measures}
         table = Table.grid(
             Column(max_width=_NAME_WIDTH),
             Column(width=_FIGURE_WIDTH, justify="right", no_wrap=True),
             Column(no_wrap=True),
             padding=(0, 2),
         )
-        for name, share in latest.items():
-            text, line = ("bold", "cyan") if name == ROLLING else ("", "bright_black")
-            past = _sparkline((figures.get(name) for figures in shown), floor)
-            table.add_row(one_line(name, text), Text(percent(share), text), Text(past, line))
+        for measure, past in pasts.items():
+            text, line = ("bold", "cyan") if measure == leading else ("", "bright_black")
+            table.add_row(
+                one_line(measure.label(report), text),
+                Text(measure.text(report), text),
+                Text(_sparkline(past, *_scale(measure, pasts)), line),
+            )
         return table
 
 
-def _sparkline(shares: Iterable[float | None], floor: float) -> str:
-    steps = (len(_BLOCKS) - 1) / (1 - floor)
+def _scale(measure: Measure, pasts: dict[Measure, list[float | None]]) -> tuple[float, float]:
+    """The lowest and highest bar. All accuracies share one scale, so that their heights compare."""
+    known = [
+        value
+        for other, past in pasts.items()
+        if other.field == measure.field or (other.is_accuracy and measure.is_accuracy)
+        for value in past
+        if value is not None
+    ]
+    if measure.is_accuracy or measure.field == "roc_auc":
+        return min([0.9, *known]), 1
+    return 0, max(known, default=0) or 1
+
+
+def _sparkline(values: Sequence[float | None], low: float, high: float) -> str:
+    steps = (len(_BLOCKS) - 1) / (high - low)
     return "".join(
-        " " if share is None else _BLOCKS[round((share - floor) * steps)] for share in shares
+        " " if value is None else _BLOCKS[round((value - low) * steps)] for value in values
     )

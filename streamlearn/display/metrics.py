@@ -32,7 +32,18 @@ _GAUGES = {
     "balanced_accuracy": "Mean recall of the labels in the window.",
     "majority_accuracy": "Accuracy of the majority baseline in the window.",
     "no_change_accuracy": "Accuracy of repeating the previous label, in the window.",
+    "roc_auc": "Area under the ROC curve of the recent scores.",
+    "average_precision": "Average precision of the recent scores, for the positive label.",
+    "log_loss": "Mean log loss of the recent predictions.",
+    "line_accuracy": "Recent accuracy of the line.",
+    "curves_accuracy": "Recent accuracy of the curves.",
     "margin_bound": "No separator of the recent updates has a larger margin.",
+}
+_COMPARED = {
+    "rolling_accuracy": ("compared_accuracy", "Rolling accuracy"),
+    "roc_auc": ("compared_roc_auc", "ROC AUC"),
+    "average_precision": ("compared_average_precision", "Average precision"),
+    "log_loss": ("compared_log_loss", "Log loss"),
 }
 
 
@@ -118,8 +129,12 @@ def _families(status: Status, own: Counter[str]) -> Iterator[Metric]:
         yield _gauge(field, meaning, report[field])
     verdicts = {state: state == report["state"] for state in STATES}
     yield _gauges("state", "1 for the present verdict.", "state", verdicts)
-    compared = report.get("compare") or {}
-    yield _gauges("compared_accuracy", "Rolling accuracy of a compared model.", "model", compared)
+    if serving := report["serving"]:
+        served = {name: name == serving for name in ("line", "curves")}
+        yield _gauges("serving", "1 for the perceptron that is served.", "perceptron", served)
+    for field, (name, meaning) in _COMPARED.items():
+        values = {model: own[field] for model, own in report.get("compared", {}).items()}
+        yield _gauges(name, f"{meaning} of a compared model.", "model", values)
     late = report.get("late_labels") or {}
     yield _gauge("late_labels_waiting", "Records and labels not yet matched.", late.get("waiting"))
     for field, (name, meaning) in _LATE_COUNTS.items():

@@ -55,8 +55,8 @@ class Plot(Sink):
     def event(self, event: Json) -> None:
         kind = event["event"]
         if kind in ("report", "epoch", "summary"):
-            # The figures of each label, of which there may be a thousand, are never drawn.
-            event = {field: value for field, value in event.items() if field != "labels"}
+            if kind != "summary":  # each label has its figures, and there may be a thousand
+                event = event | {"labels": {}}
             self._timelines["report"].add(event)
         if kind in ("epoch", "state", "drift"):
             self._timelines[kind].add(event)

@@ -5,45 +5,44 @@ from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 
 from rich.bar import Bar
-from rich.cells import cell_len
 from rich.console import Group, RenderableType
-from rich.table import Column, Table
+from rich.table import Column
 from rich.text import Text
 
+from streamlearn.display import listings
+from streamlearn.display.measures import (
+    BASELINES,
+    NAMES,
+    RANKING,
+    Measure,
+    grouped_fields,
+    leading_field,
+)
 from streamlearn.display.terminal import (
+    CELL_WIDTH,
     SEPARATOR,
     finding,
     fitted,
     heading,
     one_line,
     plain_console,
+    table,
 )
-from streamlearn.display.wording import (
-    ROLLING,
-    UNDEFINED,
-    accuracies,
-    counted,
-    counts,
-    duration,
-    percent,
-    printable,
-)
-from streamlearn.records.batch import Position, describe
+from streamlearn.display.wording import counted, counts, duration, percent, printable
 from streamlearn.stream import Json
 
 MAX_LABELS = 10
 MAX_WEIGHTS = 8
-MAX_POSITIONS = 12
-_CELL_WIDTH = 24
-_GAP = 2
+_COMPARED_HEADINGS = NAMES | {"rolling_accuracy": "accuracy"}
 
 Votes = Mapping[str, Mapping[str, float]]
 
 
-def print_summary(
-    title: str, report: Json, votes: Votes, contradicting: Sequence[Json] = ()
-) -> None:
-    """Print a report's figures and verdict, the strongest `votes`, and any witness of a cycle."""
+def print_summary(title: str, report: Json, votes: Votes, records: Sequence[Json] = ()) -> None:
+    """Print a report's figures and verdict, the strongest `votes`, any witness, and the suspects.
+
+    `records` holds the position, label and record of those that could be looked up.
+    """
     console = plain_console()
     seen = counts(report)
     if report.get("seconds") is not None:
@@ -54,61 +53,72 @@ def print_summary(
     ]
     width = fitted("", console).width or console.width
     for section in (
-        _accuracies(report),
+        _figures(report),
+        _comparison(report),
         _labels(report["labels"]),
-        _weights(votes),
+        _weights(votes, report["serving"]),
         _verdict(report),
-        _witness(report.get("witness") or [], contradicting, width),
+        listings.witness(report, records, width),
+        listings.suspects(report, records, width),
     ):
         if lines := list(section):
             parts += ["", *lines]
     console.print(fitted(Group(*parts), console))
 
 
-def _table(*columns: Column) -> Table:
-    headed = any(column.header for column in columns)
-    return Table(*columns, box=None, pad_edge=False, show_header=headed, header_style="dim")
-
-
 def _figure(header: str = "") -> Column:
     return Column(header, justify="right", no_wrap=True)
 
 
-def _accuracies(report: Json) -> Iterator[RenderableType]:
+def _figures(report: Json) -> Iterator[RenderableType]:
     if not report["records"]:
         return
-    table = _table(Column(max_width=40), _figure(), Column(style="dim"))
-    for name, share in accuracies(report).items():
-        ours = name == ROLLING
-        scope = one_line(f"over the last {counted(report['window'], 'record')}" if ours else "")
-        style = "bold" if ours else ""
-        table.add_row(
-            one_line(name if ours else f"  {name}", style), Text(percent(share), style), scope
-        )
-    table.add_row(one_line("balanced accuracy"), percent(report["balanced_accuracy"]))
-    table.add_row(one_line("accuracy from the start"), percent(report["accuracy"]))
-    yield table
+    rows = table(Column(max_width=40), _figure(), Column(style="dim", max_width=44))
+    for fields in grouped_fields(report, "balanced_accuracy", "accuracy"):
+        if rows.row_count:
+            rows.add_row()
+        for measure in map(Measure, fields):
+            style = "bold" if measure.field == leading_field(report) else ""
+            rows.add_row(
+                one_line("  " * (measure.field in BASELINES) + measure.name, style),
+                Text(measure.text(report), style),
+                one_line(measure.remark(report)),
+            )
+    yield rows
+
+
+def _comparison(report: Json) -> Iterator[RenderableType]:
+    if not (report["records"] and report.get("compared")):
+        return
+    ranking = RANKING if len(report["labels"]) == 2 else ()
+    fields = list(dict.fromkeys([leading_field(report), *ranking, "log_loss", "rolling_accuracy"]))
+    headings = (_figure(_COMPARED_HEADINGS[field]) for field in fields)
+    rows = table(Column("model", max_width=CELL_WIDTH), *headings)
+    for model in (None, *report["compared"]):
+        cells = (Measure(field, model).text(report) for field in fields)
+        rows.add_row(one_line(model or "this run's"), *cells, style="" if model else "bold")
+    yield rows
 
 
 def _labels(labels: Mapping[str, Json]) -> Iterator[RenderableType]:
     if not labels:
         return
-    table = _table(
-        Column("label", max_width=_CELL_WIDTH), *map(_figure, ("support", "precision", "recall"))
+    rows = table(
+        Column("label", max_width=CELL_WIDTH), *map(_figure, ("support", "precision", "recall"))
     )
     for label, row in heapq.nlargest(MAX_LABELS, labels.items(), lambda item: item[1]["support"]):
-        table.add_row(
+        rows.add_row(
             one_line(label),
             f"{row['support']:,}",
             percent(row["precision"]),
             percent(row["recall"]),
         )
-    yield table
+    yield rows
     if len(labels) > MAX_LABELS:
         yield one_line(f"and {counted(len(labels) - MAX_LABELS, 'rarer label')}", "dim")
 
 
-def _weights(votes: Votes) -> Iterator[RenderableType]:
+def _weights(votes: Votes, serving: str | None) -> Iterator[RenderableType]:
     """Only votes in favour: of two labels, a vote against one is a vote for the other."""
     each = MAX_WEIGHTS if len(votes) <= 2 else max(1, MAX_WEIGHTS // len(votes))
     strongest = heapq.nlargest(
@@ -123,8 +133,8 @@ def _weights(votes: Votes) -> Iterator[RenderableType]:
     )
     if not strongest:
         return
-    table = _table(
-        Column("strongest weights", max_width=34),
+    rows = table(
+        Column("the line's " * (serving == "curves") + "strongest weights", max_width=34),
         Column("vote for", max_width=18),
         _figure(),
         Column(max_width=12),
@@ -132,72 +142,11 @@ def _weights(votes: Votes) -> Iterator[RenderableType]:
     for weight, feature, label in strongest:
         size = f"{weight:,.2f}" if 0.01 <= weight < 1e5 else f"{weight:.2g}"
         bar = Bar(strongest[0][0], 0, weight, color="cyan")
-        table.add_row(one_line(feature), one_line(label), size, bar)
-    yield table
+        rows.add_row(one_line(feature), one_line(label), size, bar)
+    yield rows
 
 
 def _verdict(report: Json) -> Iterator[RenderableType]:
     yield finding(report["state"], report["message"])
     if report.get("note"):
         yield from ("", Text(printable(report["note"]), "yellow"))
-
-
-def _witness(
-    witness: Sequence[Position], records: Sequence[Json], width: int
-) -> Iterator[RenderableType]:
-    if not witness:
-        return
-    heading = f"These {len(witness):,} records contradict each other"
-    if 0 < len(records) < len(witness):
-        heading += f" (here {'is' if len(records) == 1 else 'are'} {len(records)})"
-    yield Text(heading + ":", "bold")
-    if records:
-        yield _records(records, width)
-    shown = [record["position"] for record in records]
-    if others := [where for where in witness if where not in shown]:
-        yield Text(("and " if records else "") + _positions(others), "dim" if records else "")
-
-
-def _positions(positions: Sequence[Position]) -> str:
-    first = positions[:MAX_POSITIONS]
-    if "record" in first[0]:
-        noun = "record" if len(first) == 1 else "records"
-        text = f"{noun} " + ", ".join(str(where["record"]) for where in first)
-    else:
-        text = "; ".join(map(describe, first))
-    return text + (f" and {len(positions) - len(first):,} more" if first != positions else "")
-
-
-def _records(records: Sequence[Json], width: int) -> Table:
-    """A row a record, with as many of its fields as fit."""
-    fields = dict.fromkeys(field for record in records for field in record["record"])
-    columns = [
-        [":".join(records[0]["position"])]
-        + [":".join(map(str, record["position"].values())) for record in records],
-        ["label", *(printable(record["label"]) for record in records)],
-    ]
-    room = width - sum(map(_column_width, columns))
-    for field in fields:
-        cells = [printable(field), *(_cell(record["record"].get(field)) for record in records)]
-        room -= _column_width(cells)
-        if room < 1:
-            columns.append(["…"] * len(cells))
-            break
-        columns.append(cells)
-    table = _table(*(Column(one_line(cells[0]), max_width=_CELL_WIDTH) for cells in columns))
-    for row in zip(*(cells[1:] for cells in columns), strict=True):
-        table.add_row(*map(one_line, row))
-    return table
-
-
-def _column_width(cells: Sequence[str]) -> int:
-    return min(_CELL_WIDTH, max(map(cell_len, cells))) + _GAP
-
-
-def _cell(value: object) -> str:
-    if value is None:
-        return UNDEFINED
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    text = " ".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-    return printable(text[: _CELL_WIDTH + 1])

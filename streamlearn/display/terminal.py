@@ -8,6 +8,7 @@ from rich.text import Text
 from streamlearn.display.wording import printable
 
 MAX_WIDTH = 80
+CELL_WIDTH = 24
 SEPARATOR = " · "
 _COLOURS = {
     "learning": "cyan",
@@ -29,6 +30,11 @@ def fitted(renderable: RenderableType, console: Console) -> Constrain:
 
 def one_line(text: object, style: str = "") -> Text:
     return Text(printable(text), style, no_wrap=True, overflow="ellipsis")
+
+
+def table(*columns: Column) -> Table:
+    headed = any(column.header for column in columns)
+    return Table(*columns, box=None, pad_edge=False, show_header=headed, header_style="dim")
 
 
 def heading(title: str) -> Group:

@@ -3,8 +3,6 @@
 from streamlearn.stream import Json
 
 STATES = ("learning", "converged", "cycling", "stalled")
-BASELINES = {"majority_accuracy": "majority baseline", "no_change_accuracy": "no-change baseline"}
-ROLLING = "rolling accuracy"
 UNDEFINED = "-"
 
 
@@ -21,6 +19,13 @@ def percent(share: float | None) -> str:
     if share is None:
         return UNDEFINED
     return f"{share if share == 1 else min(share, 0.999):.1%}"
+
+
+def decimal(value: float | None) -> str:
+    """Three decimals, or more for a small value. Below 1, it never reads 1.000."""
+    if value is None:
+        return UNDEFINED
+    return f"{value:.4f}" if value < 0.01 else f"{value if value >= 1 else min(value, 0.999):.3f}"
 
 
 def counted(number: int, noun: str) -> str:
@@ -43,13 +48,3 @@ def counts(report: Json) -> list[str]:
     parts += [f"{report[name]:,} {name}" for name in ("rejected", "unlabelled") if report.get(name)]
     late = report.get("late_labels") or {}
     return parts + [f"{number:,} {name}" for name, number in late.items() if number]
-
-
-def accuracies(report: Json) -> dict[str, float | None]:
-    """The figures over the window, by name: ours first, then the baselines and compared models."""
-    compared = report.get("compare") or {}
-    return {
-        ROLLING: report["rolling_accuracy"],
-        **{name: report[field] for field, name in BASELINES.items()},
-        **{f"vs {printable(name)}": accuracy for name, accuracy in compared.items()},
-    }

@@ -70,11 +70,11 @@ class StorySource:
         values = [msgspec.json.encode(record) for record in records]
         return [Messages(NO_PARTITION, numbers, values)] if records else None
 
-    def look_up(self, witness: list[Position]) -> list[Json]:
-        records = [dict(self._records[place["record"] - 1]) for place in witness]
+    def look_up(self, positions: list[Position]) -> list[Json]:
+        records = {at["record"]: dict(self._records[at["record"] - 1]) for at in positions}
         return [
-            {"position": place, "label": record.pop("label"), "record": record}
-            for place, record in zip(witness, records, strict=True)
+            {"position": {"record": number}, "label": record.pop("label"), "record": record}
+            for number, record in records.items()
         ]
 
     def position(self) -> Json:

@@ -1,4 +1,4 @@
-"""Looks up a witness's records in the file that they came from, for the summary to show."""
+"""Looks up the records that a summary shows, in the file that they came from."""
 
 from contextlib import closing
 from itertools import chain
@@ -11,18 +11,20 @@ from streamlearn.records.batch import NO_LABEL, Position
 from streamlearn.records.options import Reading
 from streamlearn.stream import Json
 
-SHOWN = 6
 FARTHEST = 1_000_000
 """Records deeper in a file are only named: reading that far again would keep the user waiting."""
 
 
-def look_up(path: str, encoding: str, reading: Reading, witness: list[Position]) -> list[Json]:
-    wanted = [place["record"] for place in witness[:SHOWN] if place["record"] <= FARTHEST]
+def look_up(path: str, encoding: str, reading: Reading, positions: list[Position]) -> list[Json]:
+    """Each labelled record at one of these positions, once. The file is read to the last."""
+    wanted = [place["record"] for place in positions if place["record"] <= FARTHEST]
+    reached, last = 0, max(wanted, default=0)
     found: list[Json] = []
     decoder = Decoder(reading)
     with closing(FileSource(path, encoding=encoding, reading=reading)) as source:
-        while len(found) < len(wanted) and (chunks := source.read()) is not None:
+        while reached < last and (chunks := source.read()) is not None:
             for batch in chain.from_iterable(map(decoder.decode, chunks)):
+                reached = batch.offsets.max(initial=reached)
                 rows = np.isin(batch.offsets, wanted) & (batch.labels != NO_LABEL)
                 found += [
                     {

@@ -108,6 +108,26 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 50m
         exp_samples: [{labels: '{alertname="StreamlearnWorseThanMajority"}', value: 1}]
+  - name: a rare label that is ranked well
+    interval: 1m
+    input_series:
+      - {series: 'streamlearn_rolling_accuracy', values: 0.97x60}
+      - {series: 'streamlearn_majority_accuracy', values: 0.99x60}
+      - {series: 'streamlearn_roc_auc', values: 0.85x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples: []
+  - name: a rare label that is ranked by chance
+    interval: 1m
+    input_series:
+      - {series: 'streamlearn_rolling_accuracy', values: 0.99x60}
+      - {series: 'streamlearn_majority_accuracy', values: 0.99x60}
+      - {series: 'streamlearn_roc_auc', values: 0.51x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: '{alertname="StreamlearnPoorRanking"}', value: 1}]
   - name: a recent drift
     interval: 1m
     input_series:

@@ -44,12 +44,12 @@ def show(monkeypatch, report):
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.delenv("NO_COLOR", raising=False)
 
-    def open_view(columns=80, stderr=None, title="churn.csv", contradictions=None):
+    def open_view(columns=80, stderr=None, title="churn.csv", look_up=None):
         terminal = Terminal()
         monkeypatch.setenv("COLUMNS", str(columns))
         monkeypatch.setattr(sys, "stdout", terminal)
         monkeypatch.setattr(sys, "stderr", stderr or terminal)
-        view = LiveView(title, lambda: VOTES, contradictions)
+        view = LiveView(title, lambda: VOTES, look_up)
         views.append(view)
 
         def send(after=1.0, fields=None, **progress):
@@ -67,16 +67,27 @@ def drift(records):
     return {"event": "drift", "records": records, "message": "The error rate rose."}
 
 
-def test_shows_accuracy_beside_baselines_with_the_verdict(show, report):
+def test_shows_accuracy_beside_baselines_with_the_verdict(show, report, compared):
     view, terminal, send = show()
-    view.event(report(rolling_accuracy=0.52))
-    view.event(report(rolling_accuracy=1.0))
-    send(fields={"compare": {"logistic": 0.9}})
+    view.event(report(rolling_accuracy=0.52, log_loss=0.7, **compared("logistic")))
+    view.event(report(rolling_accuracy=1.0, **compared("logistic")))
+    send(fields=compared("logistic"))
     screen = terminal.screen()
     assert re.search(r"rolling accuracy +93.4% +▁█▇\n", screen)
     assert re.search(r"majority baseline +61.0% +▂▂▂\n", screen)
     assert re.search(r"vs logistic +90.0%", screen)
+    assert re.search(r"log loss +0.183 +█▃▃\n", screen)
+    assert re.search(r"line +56.1%.*\ncurves \(serving\) +93.1%", screen)
     assert re.search(r"learning +Mistakes are still falling.", screen)
+
+
+def test_a_rare_label_leads_with_the_ranking(show, rare, compared):
+    _, terminal, send = show()
+    send(fields=rare | compared("logistic"))
+    assert re.search(
+        r"updates\n\nROC AUC +0.740.*\nvs logistic +0.620.*\naverage precision +0.011",
+        terminal.screen(),
+    )
 
 
 def test_time_left_counts_from_where_a_resumed_run_began(show):
@@ -141,12 +152,12 @@ def test_a_flood_of_events_is_cut_short_but_keeps_the_last(show, report):
 
 
 @pytest.mark.parametrize("columns", [20, 40, 80, 200])
-def test_fits_the_terminal(show, report, columns):
+def test_fits_the_terminal(show, report, compared, columns):
     view, terminal, send = show(columns, title="長い名前" * 30)
     for _ in range(100):
-        view.event(report())
+        view.event(report(**compared("model" * 20)))
     for done in (0.1, 0.2):
-        send(done=done, fields={"message": "Word " * 40, "compare": {"model" * 20: 0.5}})
+        send(done=done, fields={"message": "Word " * 40, **compared("model" * 20)})
     assert max(map(cell_len, terminal.screen().splitlines())) <= min(columns, 80) - 2
 
 
@@ -169,7 +180,7 @@ def test_the_summary_replaces_the_view_and_looks_up_the_witness(show, report):
     def look_up(witness):
         return [{"position": where, "label": "yes", "record": {"x": 1.5}} for where in witness]
 
-    view, terminal, send = show(contradictions=look_up)
+    view, terminal, send = show(look_up=look_up)
     send(done=0.5)
     view.event(report("summary", state="cycling", witness=[{"record": 3}, {"record": 9}]))
     screen = terminal.screen()

@@ -50,10 +50,10 @@ def sink():
 
 
 @pytest.fixture
-def busy(sink, report):
+def busy(sink, report, compared):
     fields = report(
         rejected=7,
-        compare={'a"\n\udcff': 0.8},
+        **compared('a"\n\udcff'),
         late_labels={"waiting": 4, "expired": 2, "unmatched_labels": 3, "too_late": 2},
     )
     sink.event({"event": "drift"})
@@ -80,7 +80,15 @@ def test_serves_the_latest_figures(busy):
         "majority_accuracy": 0.61,
         "state learning": 1,
         "state cycling": 0,
-        r'compared_accuracy a"\n\udcff': 0.8,
+        r'compared_accuracy a"\n\udcff': 0.9,
+        r'compared_roc_auc a"\n\udcff': 0.62,
+        "roc_auc": 0.971,
+        "average_precision": 0.952,
+        "log_loss": 0.183,
+        "line_accuracy": 0.561,
+        "curves_accuracy": 0.931,
+        "serving line": 0,
+        "serving curves": 1,
         "late_labels_waiting": 4,
         "records_per_second": 900,
         "lag_messages": 42,
@@ -112,7 +120,7 @@ def test_undefined_figures_are_left_out(sink, empty_report):
     assert not {"rolling_accuracy", "lag_messages", "checkpoint_age_seconds"} & set(samples)
 
 
-def test_health_follows_the_broker_and_the_pulse(sink, report, monkeypatch):
+def test_health_follows_the_broker_and_the_status(sink, report, monkeypatch):
     assert get(sink.port, "/health") == (200, "ok\n")
     sink.status(Status(report(), Progress(reachable=False), 0.0, None))
     assert get(sink.port, "/health") == (503, "the broker is unreachable\n")

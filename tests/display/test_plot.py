@@ -14,8 +14,8 @@ def texts_drawn(path, events, title="churn.csv"):
     return {element.text for element in ElementTree.parse(path).iterfind(".//{*}text")}
 
 
-def test_draws_accuracy_baselines_verdicts_and_drifts(tmp_path, report):
-    compare = {"compare": {"logistic": 0.88}}
+def test_draws_accuracy_baselines_verdicts_and_drifts(tmp_path, report, compared):
+    compare = compared("logistic")
     texts = texts_drawn(
         tmp_path / "run.svg",
         [
@@ -25,9 +25,18 @@ def test_draws_accuracy_baselines_verdicts_and_drifts(tmp_path, report):
             report("summary", state="converged", **compare),
         ],
     )
-    assert texts >= {"rolling accuracy", "93.4%", "majority baseline", "vs logistic", "88.0%"}
+    assert texts >= {"93.4%  rolling accuracy", "61.0%  majority baseline", "90.0%  vs logistic"}
+    assert texts >= {"0.971  ROC AUC", "0.952  average precision", "0.183  log loss"}
+    assert texts >= {"56.1%  line", "93.1%  curves (serving)", "0.620  vs logistic"}
     assert texts >= {"learning", "converged", "drift", "updates so far"}
     assert "cycling" not in texts
+
+
+def test_the_ranking_is_on_top_only_for_a_rare_label(tmp_path, report, rare):
+    for fields, on_top in ((rare, True), ({}, False)):
+        Plot(tmp_path / "run.svg", "title").event(report("summary", **fields))
+        drawn = (tmp_path / "run.svg").read_text()
+        assert (drawn.index("ROC AUC") < drawn.index("rolling accuracy")) == on_top
 
 
 def test_passes_are_drawn_with_their_updates(tmp_path, report):
@@ -37,10 +46,10 @@ def test_passes_are_drawn_with_their_updates(tmp_path, report):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_users_text_stays_text(tmp_path, report):
-    summary = report("summary", compare={"$a_$": 0.5})
+def test_users_text_stays_text(tmp_path, report, compared):
+    summary = report("summary", **compared("$a_$"))
     texts = texts_drawn(tmp_path / "run.svg", [summary], title="$\\frac$ <値>\x00")
-    assert texts >= {"$\\frac$ <値>\\x00", "vs $a_$"}
+    assert texts >= {"$\\frac$ <値>\\x00", "90.0%  vs $a_$"}
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -28,6 +28,42 @@ def test_figures_stand_beside_their_baselines(summary, report):
     assert "No better than the majority." in text
 
 
+def test_scores_and_both_perceptrons_follow_the_accuracy(summary, report):
+    assert re.search(
+        r"rolling accuracy.*ROC AUC +0.971.*precision +0.952 +for 'yes', 39.0%.*log loss +0.183"
+        r".*line +56.1% +recent accuracy +\ncurves +93.1% +recent accuracy, serving",
+        summary(report()),
+        re.DOTALL,
+    )
+
+
+def test_figures_that_a_run_lacks_are_left_out(summary, report):
+    text = summary(report(roc_auc=None, average_precision=None, curves_accuracy=None))
+    assert "log loss" in text
+    assert not re.search("ROC|average precision|curves|serving", text)
+
+
+def test_a_rare_label_leads_with_the_ranking(summary, report, rare, compared):
+    text = summary(report(**rare, **compared("logistic")))
+    assert text.index("ROC AUC") < text.index("average precision") < text.index("rolling accuracy")
+    assert re.search(r"model +ROC AUC +average precision +log loss +accuracy", text)
+    assert re.search(r"this run's +0.740 +0.011 +0.183 +99.7%", text)
+    assert re.search(r"logistic +0.620 +0.400 +1.500 +90.0%", text)
+
+
+def test_every_suspect_is_named_and_the_firmest_have_rows(summary, report):
+    suspects = [{"record": number} for number in range(120, 100, -1)]
+    records = [{"position": at, "label": "yes", "record": {"x": 1.5}} for at in suspects[::-1]]
+    text = summary(report(state="stalled", suspects=suspects), records=records)
+    assert re.findall(r"(\d+) +yes +1.5", text) == [str(n) for n in range(120, 110, -1)]
+    assert "and records " + ", ".join(map(str, range(110, 100, -1))) in text
+
+
+@pytest.mark.parametrize("fields", [{"state": "converged"}, {"rolling_accuracy": 1.0}])
+def test_a_model_that_no_longer_errs_suspects_nothing(summary, report, fields):
+    assert "Suspects" not in summary(report(suspects=[{"record": 2}], **fields))
+
+
 def test_one_mistake_is_never_rounded_away(summary, report):
     assert re.search(r"from the start +99.9%", summary(report(accuracy=0.99999)))
 
@@ -46,14 +82,14 @@ def test_many_labels_and_features_stay_short(summary, report):
     votes = {label: {f"f{j}": float(j) for j in range(100)} for label in labels}
     text = summary(report(labels=labels), votes)
     assert "l199" in text and "and 190 rarer labels" in text
-    assert len(text.splitlines()) < 45
+    assert len(text.splitlines()) < 50
 
 
 def test_a_witness_on_a_topic_is_given_by_position(summary, report):
     witness = [{"partition": 2, "offset": offset} for offset in range(30)]
     text = " ".join(summary(report(state="cycling", witness=witness)).split())
     assert "These 30 records contradict each other: partition 2, offset 0;" in text
-    assert "and 18 more" in text
+    assert "and 10 more" in text
 
 
 @pytest.mark.parametrize("columns", [30, 80])
@@ -67,11 +103,12 @@ def test_wide_records_are_cut_to_fit(summary, report, columns):
     assert "and record 15" in text
 
 
-def test_users_text_stays_text(summary, report):
+def test_users_text_stays_text(summary, report, compared):
     odd = "[/b]:cat:\x1b[2J"
     fields = {
-        "labels": {odd: {"support": 1, "precision": 1.0, "recall": 1.0}},
-        "compare": {odd: 0.5},
+        "labels": {key: {"support": 1, "precision": 1.0, "recall": 1.0} for key in ["plain", odd]},
+        **compared(odd),
+        "suspects": [{"record": 1}],
         "message": odd,
         "note": odd,
         "witness": [{"record": 1}],
@@ -79,7 +116,7 @@ def test_users_text_stays_text(summary, report):
     records = [{"position": {"record": 1}, "label": odd, "record": {odd: odd}}]
     text = summary(report(**fields), {odd: {odd: 1.0}}, records, title=odd + "\udcff")
     assert "\x1b" not in text
-    assert text.count(r"[/b]:cat:\x1b[2J") == 10
+    assert text.count(r"[/b]:cat:\x1b[2J") == 14
 
 
 def test_an_empty_run(summary, empty_report):
