@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from streamlearn.checkpoint.run import SavedOutput
+from streamlearn.display.note import baseline_note
 from streamlearn.errors import StreamlearnError
-from streamlearn.monitor.verdict import CONVERGED
 from streamlearn.run.session import Session
 from streamlearn.stream import Json, Progress, Sink, Status
 
@@ -15,10 +15,6 @@ STATUS_SECONDS = 0.25
 LIVE_REPORT_SECONDS = 5.0
 SAVING_SHARE = 0.2
 """A large model is saved less often, so that saving takes this share of the time at most."""
-_BASELINES = {
-    "majority_accuracy": "always answering the most common label",
-    "no_change_accuracy": "repeating the last label",
-}
 
 
 class Work(Protocol):
@@ -101,7 +97,7 @@ class Loop:
 
     def emit_summary(self, report: Json, sessions: Sequence[Session]) -> None:
         notes = dict.fromkeys(note for session in sessions for note in session.decoder.notes())
-        note = " ".join(filter(None, [*notes, _baseline_note(report)])) or None
+        note = " ".join(filter(None, [*notes, baseline_note(report)])) or None
         seconds = round(time.monotonic() - self._began, 3)
         self.emit({"event": "summary"} | report | {"note": note, "seconds": seconds})
         self.flush()
@@ -118,22 +114,3 @@ class Loop:
             )
             for sink in self._sinks:
                 sink.status(status)
-
-
-def _baseline_note(report: Json) -> str | None:
-    """Names the baselines that do as well as the model."""
-    ours = report["rolling_accuracy"]
-    # A converged model has put the window's mistakes behind it.
-    if ours is None or report["state"] == CONVERGED:
-        return None
-    unbeaten = [
-        f"{rule} ({report[field]:.1%})"
-        for field, rule in _BASELINES.items()
-        if report[field] is not None and report[field] >= ours
-    ]
-    if not unbeaten:
-        return None
-    return (
-        f"At {ours:.1%} in the window, the model does no better than {' or '.join(unbeaten)}: "
-        "look for better features, or shuffle the data if it is sorted."
-    )
