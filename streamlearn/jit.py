@@ -137,17 +137,30 @@ class Struct:
         if numba.config.DISABLE_JIT:
             return cast(Ints, self)
         parts: list[Any] = []
+        layouts = _layouts(cast(Any, type(self)))
         for name, hint in _hints(type(self)).items():
             value = getattr(self, name)
             if isinstance(value, Struct):
                 parts += value.addresses.tolist()
             elif isinstance(value, State):
                 parts += ctypes.addressof(value), 1
-            elif numba.typeof(value).copy(readonly=False) == get_args(hint)[1]:
+            elif _fits(value, *layouts[name]):
                 parts += value.ctypes.data, *value.shape
             else:
                 raise TypeError(f"{name} must be {get_args(hint)[1]}, not {numba.typeof(value)}")
         return np.array(parts, np.int64)
+
+
+@functools.cache
+def _layouts(cls: Any) -> dict[str, tuple[np.dtype[Any], int]]:
+    """The item type and the dimensions of each of a struct's arrays."""
+    arrays = {name: get_args(hint)[1] for name, hint in _hints(cls).items() if get_args(hint)}
+    return {name: (np.dtype(kind.dtype.name), kind.ndim) for name, kind in arrays.items()}
+
+
+def _fits(array: NDArray[Any], dtype: np.dtype[Any], dimensions: int) -> bool:
+    """`numba.typeof` would tell the same, at a cost that a batch of one record cannot bear."""
+    return array.dtype == dtype and array.ndim == dimensions and array.flags.c_contiguous
 
 
 @dataclass_transform(frozen_default=True)
