@@ -126,3 +126,4 @@ class SavedDecoder(Saved):
     envelopes: SavedEnvelopes
     repeated: Count
     spellings: SavedSpellings
+    numbered: bool = False

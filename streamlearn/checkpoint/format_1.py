@@ -46,7 +46,7 @@ def migrated(saved: Fields) -> Fields:
     return saved | {
         "options": options | _NEW_OPTIONS | {"line": False, "margin": 0.0},
         "fields": _decoder(fields) | {"repeated": repeated},
-        "learner": learner and migrated_learner(learner),
+        "learner": learner and migrated_learner(learner) | {"balance": not options["textbook"]},
         "pickle": pickled,
         "report": report,
     }

@@ -89,6 +89,7 @@ class SavedLearner(Saved):
     positives: Annotated[float, msgspec.Meta(gt=0)]
     others: Amount
     curves: SavedCurves | None
+    learning_rate: Annotated[float, msgspec.Meta(gt=0, lt=1e308)] = 1.0
 
     def check(self) -> None:
         super().check()

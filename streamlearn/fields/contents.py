@@ -107,14 +107,16 @@ class Contents:
                 value = str(value)  # a user's model may keep it, and so pickle its class
             if value != ():
                 record[terms.names[terms.fields[term]]] = value
-        return dict(sorted(record.items()))
+        names = sorted(record)
+        fields = terms.as_learned(names) if as_learned else names
+        return dict(zip(fields, map(record.__getitem__, names), strict=True))
 
     @cached_property
     def _starts(self) -> Ints:
         return self.rows.searchsorted(np.arange(len(self) + 1))
 
     def features(self) -> Features:
-        terms, column_names = self.terms, self.column_names
+        terms, column_names = self.terms, self.terms.as_learned(self.column_names)
         starts, values, places = self._starts, self.numbers, terms.bounds[self.codes]
         if (terms.kinds > TIME_PART).any():  # then an entry may have any number of keys
             counts = np.diff(terms.bounds)[self.codes]

@@ -18,7 +18,7 @@ from streamlearn.fields.labels import Labels
 from streamlearn.fields.matching import Matching
 from streamlearn.fields.repeats import Change
 from streamlearn.fields.state import State
-from streamlearn.fields.survey import SURVEYED_RECORDS
+from streamlearn.fields.survey import SURVEYED_RECORDS, Survey
 from streamlearn.fields.terms import Terms
 from streamlearn.fields.times import read_times
 from streamlearn.fields.timestamps import split_timestamps
@@ -30,10 +30,12 @@ from streamlearn.formats.origins import rejects_of
 from streamlearn.jit import Ints
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION, Batch, Label, describe
 from streamlearn.records.options import Reading
+from streamlearn.stream import Messages, Unreadable
 
 __all__ = ["Chunk", "Decoder", "trained_dialect"]
 
 _MOST_CHANGE_NOTICES = 20
+_DELETE = Unreadable.because("it is a delete, which holds no record")
 
 
 def trained_dialect(state: SavedDecoder) -> Dialect:
@@ -67,6 +69,30 @@ class Decoder:
     @property
     def labels(self) -> Labels:
         return self._fields.labels
+
+    def read_apart(self, messages: Sequence[bytes]) -> tuple[Batch, dict[int, str]]:
+        """Each JSON record as if it were the only one, without its label. No state changes.
+
+        The batch has a row for every message. The causes say, by row, which must not be used.
+        """
+        chunk, envelopes = (
+            Messages(NO_PARTITION, range(len(messages)), messages),
+            self._state.envelopes,
+        )
+        chunk = replace(envelopes).open(chunk, self._state.reading.root, root_needed=False)
+        if len(chunk.values) < len(messages):
+            records = dict(zip(chunk.offsets, chunk.values, strict=True))
+            chunk.values = [records.get(row, _DELETE) for row in range(len(messages))]
+        cells, roles, out = self.cells(chunk, slice(None)), self._fields.roles, self.left_out()
+        if (orders := self._state.timestamps) is not None:
+            cells, _ = split_timestamps(cells, roles, dict(orders), Survey(), apart=True)
+        contents, unusable = Contents.of(cells, roles)
+        for row, name, cause in unusable:
+            if name not in out:
+                cells.faults.setdefault(row, cause)
+        batch = _batch_of(contents.without(out), np.full(len(messages), NO_LABEL), ())
+        batch.ids = cells.ids
+        return batch, cells.faults
 
     def decode(self, chunk: Chunk) -> Iterator[Batch]:
         """At least one batch. The state is whole only when all have been taken."""
@@ -161,7 +187,8 @@ class Decoder:
             self._fields.use_codes(codes)
         yield batch
 
-    def _cells(self, chunk: Chunk, rows: slice) -> Cells:
+    def cells(self, chunk: Chunk, rows: slice) -> Cells:
+        """The values of these rows, before anything is decided about them."""
         request = self._fields.roles.request
         if isinstance(chunk, Table):
             from streamlearn.formats.tables import table_cells  # a table has imported polars
@@ -171,15 +198,23 @@ class Decoder:
             chunk.ask(request)
             is_whole = rows.start == 0 and rows.stop >= len(chunk.values)
             if is_whole and chunk.ahead and chunk.ahead[0] is request:
-                return chunk.ahead[1]
-        return self._fields.json.cells(chunk.values[rows])
+                return self._marked(chunk.ahead[1])
+        return self._marked(self._fields.json.cells(chunk.values[rows]))
+
+    def _marked(self, cells: Cells) -> Cells:
+        if (dialect := self._state.dialect) and cells.terms:
+            from streamlearn.fields.marks import read_marked  # which imports polars
+
+            marks = dict(zip(dialect.names, dialect.marks, strict=True))
+            read_marked(cells, marks, self._fields.roles)
+        return cells
 
     def _batches(self, chunk: Chunk, rows: range) -> Iterator[Batch]:
         """Some rows of a chunk. A range that goes past its end takes in the rejects there."""
         if not rows:
             return
         first, span = rows.start, slice(rows.start, rows.stop)
-        cells = self._cells(chunk, span)
+        cells = self.cells(chunk, span)
         if (orders := self._state.timestamps) is not None:
             cells, notices = split_timestamps(cells, self._fields.roles, orders, self._state.survey)
             self._notices += notices
@@ -241,8 +276,7 @@ class Decoder:
             yield batch, slice(start, stop)
 
     def _batch(self, contents: Contents, labels: Ints, changes: list[Change]) -> Batch:
-        records = contents.record, partial(contents.record, as_learned=True)
-        batch = Batch(contents.features(), labels, self.labels.values, NO_INTS, NO_INTS, *records)
+        batch = _batch_of(contents, labels, self.labels.values)
         batch.left_out = [change.name for change in changes if change.out]
         batch.notices, self._notices = self._announce(changes) + self._notices, []
         return batch
@@ -282,6 +316,11 @@ class Decoder:
         room = max(_MOST_CHANGE_NOTICES - self._state.changes, 0)
         self._state.changes += len(changes)
         return [change.notice(change.name in self._state.codes) for change in changes[:room]]
+
+
+def _batch_of(contents: Contents, labels: Ints, values: Sequence[Label]) -> Batch:
+    records = contents.record, partial(contents.record, as_learned=True)
+    return Batch(contents.features(), labels, values, NO_INTS, NO_INTS, *records)
 
 
 def _chosen(items: Sequence[Any] | None, rows: Ints) -> Sequence[Any] | None:

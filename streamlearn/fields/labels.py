@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +52,7 @@ class Labels:
             gap_marks(reading.missing),
             reading.label in reading.category,
         )
-        self._codes = {identity(value): code for code, value in enumerate(state.values)}
+        self._codes = {self._identity(value): code for code, value in enumerate(state.values)}
         # A stored model may have both yes and true as labels, and then keeps them apart.
         self._codes |= {_caseless(value): code for code, value in enumerate(state.values)}
         self._positive = self._option("--positive", reading.positive)
@@ -177,6 +178,13 @@ class Labels:
                 "characters; check that --label names the right field"
             )
         return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    def _identity(self, saved: Label) -> Label:
+        """A model from Python may have a label such as "1", which records spell as a number."""
+        with suppress(BadRecord):
+            if isinstance(saved, str) and (value := self._read(saved)) is not None:
+                return identity(value)
+        return identity(saved)
 
     def _code(self, value: Label) -> int | None:
         return self._codes.get(_caseless(value), self._codes.get(identity(value)))

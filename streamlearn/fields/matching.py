@@ -61,7 +61,7 @@ class Matching:
 
     def use_codes(self, codes: list[str]) -> None:
         self.state.codes = codes
-        self.roles = Roles(self.state.reading, codes, self.state.indexes)
+        self.roles = Roles(self.state.reading, codes, self.state.indexes, self.state.numbered)
         self.json = JsonReader(self.roles.request)
 
     def _use_known_keys(self) -> None:

@@ -1,8 +1,10 @@
 """What each field is. This is the one place that decides it."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from functools import lru_cache
+from typing import Any
 
 from streamlearn.formats.cells import Request
 from streamlearn.formats.dialect import INDEX
@@ -12,6 +14,7 @@ from streamlearn.records.values import gap_marks, read_text
 
 INDEX_NAMES = ("", INDEX, f"{INDEX}.1", "...1", "__index_level_0__")
 """What pandas and R call a frame's row numbers when they write it."""
+WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,30}")
 
 
 class Role(Enum):
@@ -28,7 +31,10 @@ class Role(Enum):
 class Roles:
     """`codes` are names though no option says so, and `indexes` are ignored unless one does."""
 
-    def __init__(self, reading: Reading, codes: Collection[str], indexes: Collection[str]) -> None:
+    def __init__(
+        self, reading: Reading, codes: Collection[str], indexes: Collection[str], numbered: bool
+    ) -> None:
+        self._numbered = numbered
         self.missing = gap_marks(reading.missing)
         numbers = (read_text(text) for text in reading.missing)
         self.missing_numbers = [number for number in numbers if isinstance(number, float)]
@@ -51,6 +57,12 @@ class Roles:
         reserved = reading.label, reading.id, reading.time, reading.weight
         amounts = frozenset(reading.reserved) - {reading.id, *reading.category}
         self.request = Request(*reserved, written, amounts, dropped, self.is_feature)
+
+    def as_learned(self, names: Sequence[str]) -> Sequence[Any]:
+        """Fields as the model names them."""
+        if not self._numbered:
+            return names
+        return [int(name) if WHOLE_NUMBER.fullmatch(name) else name for name in names]
 
     def is_feature(self, name: str) -> bool:
         return self.of(name) not in _NO_FEATURES

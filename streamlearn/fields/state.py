@@ -37,6 +37,8 @@ class State:
     repeated: int = 0
     """The records of a file that an earlier pass has counted."""
     spellings: Spellings = field(default_factory=Spellings)
+    numbered: bool = False
+    """Whether the model knows a field such as "0" as the number 0, as it does an array's."""
 
     @classmethod
     def restore(cls, saved: SavedDecoder) -> "State":

@@ -43,6 +43,7 @@ class Terms:
         """Why a term cannot be used. It then counts as missing."""
         self.values: list[Value | None] = []
         self.fields, self.names = coded([name for name, _ in unread])
+        self.as_learned = roles.as_learned
         for name, raw in unread:
             try:
                 self.values.append(_read(name, raw, roles))
@@ -58,7 +59,7 @@ class Terms:
         if prose := [at for at, name in enumerate(self.names) if roles.of(name) == Role.WORDS]:
             self._cut_words(np.flatnonzero(np.isin(self.fields, prose) & (self.kinds == CATEGORY)))
         text = np.frombuffer(_END.join([*self._pieces, b""]), np.uint8)
-        keys = field_keys(self.names)[self.fields]
+        keys = field_keys(self.as_learned(self.names))[self.fields]
         self.keys = np.empty(len(text) // 2, np.int64) if unread else NO_INTS
         self.bounds = np.zeros(len(unread) + 1, np.int64)
         """Term t has the keys `keys[bounds[t]:bounds[t + 1]]`."""
@@ -78,9 +79,9 @@ class Terms:
         found, first = np.unique(self.keys[places], return_index=True)
         terms = self.bounds.searchsorted(places[first], "right") - 1
         pieces = {term: self.pieces(term) for term in set(terms.tolist())}
-        names = {}
+        names, fields = {}, self.as_learned(self.names)
         for key, place, term in zip(found.tolist(), places[first], terms.tolist(), strict=True):
-            field, piece = self.names[self.fields[term]], pieces[term][place - self.bounds[term]]
+            field, piece = fields[self.fields[term]], pieces[term][place - self.bounds[term]]
             names[key] = field if self.kinds[term] == NUMBER else category_name(field, piece)
         return names
 

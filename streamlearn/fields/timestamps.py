@@ -34,11 +34,12 @@ _NO_WEEKDAY = (
 
 
 def split_timestamps(
-    cells: Cells, roles: Roles, orders: dict[str, int], survey: Survey
+    cells: Cells, roles: Roles, orders: dict[str, int], survey: Survey, apart: bool = False
 ) -> tuple[Cells, list[str]]:
     """The cells with each timestamp as its parts, and notices.
 
     `orders` has each field's orders of day and month so far, as bits, and is brought up to date.
+    With `apart`, no record tells another its order.
     """
     fields = set(filter(roles.is_open, {name for name, _ in cells.terms}))
     read = [
@@ -62,11 +63,12 @@ def split_timestamps(
     codes = np.column_stack((cells.codes, np.full(len(cells.codes), UNKNOWN)))
     for owner, at in groups(owners[places[cells.codes[entries]]]):
         name, own = names[owner], entries[at]
-        hours, weekdays, order = _parts(stamps[places[cells.codes[own]]], orders.get(name, 0))
+        mine = stamps[places[cells.codes[own]]]
+        hours, weekdays, order = _parts(mine, orders.get(name, 0), apart)
         if name in orders or len(orders) < MAX_SURVEYED_FIELDS:
             orders[name] = order
         notices += survey.once("timestamps", name, _HOW_READ)
-        doubtful = (weekdays == UNKNOWN) & (stamps[places[cells.codes[own]], 1] != UNKNOWN)
+        doubtful = (weekdays == UNKNOWN) & (mine[:, 1] != UNKNOWN)
         if doubtful.any():
             example = quoted(terms[cells.codes[own[doubtful.argmax()]]][1])
             notices += survey.once("order", name, f"holds {example}, {_NO_WEEKDAY}")
@@ -89,10 +91,10 @@ def split_timestamps(
     return split, notices
 
 
-def _parts(stamps: Ints, order: int) -> tuple[Ints, Ints, int]:
+def _parts(stamps: Ints, order: int, apart: bool) -> tuple[Ints, Ints, int]:
     """The hours and weekdays of a field's timestamps in turn, and the orders shown by the end."""
     hours, day_first, month_first, shown = stamps.T
-    so_far = np.bitwise_or.accumulate(shown) | order
+    so_far = (shown if apart else np.bitwise_or.accumulate(shown)) | order
     is_clear = (so_far == DAY_FIRST) | (day_first == month_first)
     weekdays = np.select([is_clear, so_far == MONTH_FIRST], [day_first, month_first], UNKNOWN)
     return hours, weekdays, int(so_far[-1])

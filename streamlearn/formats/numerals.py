@@ -89,7 +89,7 @@ def read_numbers(
         if after.null_count() == before.null_count():
             continue
         rows = (before.is_not_null() & after.is_null()).arg_true().to_numpy()
-        found = _respelled(before.gather(rows), mark)
+        found = respelled(before.gather(rows), mark)
         values[rows, at] = found["number"].to_numpy()
         for text, number in found.filter("marked").head(1).select("text", "number").rows():
             notice = (
@@ -97,18 +97,30 @@ def read_numbers(
             )
             told.setdefault("read as " + mark, notice)
         for row in rows[found["doubtful"].to_numpy()].tolist():
-            cause = (
-                f"column {name} holds {quoted(before[row])}, whose comma may mark decimals or "
-                "thousands, and the column's first rows do not show which; write numbers with a "
-                "decimal point and no grouping"
-            )
-            doubts.append((row, columns[at], cause))
+            doubts.append((row, columns[at], doubt(names[columns[at]], before[row])))
     numbers = as_numbers(frame, columns, values)
     numbers.doubts = doubts
     return numbers, notices
 
 
-def _respelled(cells: pl.Series, mark: str) -> pl.DataFrame:
+def doubt(name: str, text: str) -> str:
+    return (
+        f"column {quoted(name)} holds {quoted(text)}, whose comma may mark decimals or thousands, "
+        "and the column's first rows do not show which; write numbers with a decimal point and no "
+        "grouping"
+    )
+
+
+def needs_mark(text: str, mark: str) -> bool:
+    """Whether a text may be a number that only its column's mark makes readable."""
+    text = text.strip()
+    if mark == NO_NUMBERS or not (_WITH_POINT.match(text) or _WITH_COMMA.match(text)):
+        return False
+    return not set(text).isdisjoint(COMMA + _GAPS + POINT * (mark == COMMA))
+
+
+def respelled(cells: pl.Series | list[str], mark: str) -> pl.DataFrame:
+    """Each `text` with its `number` or null, and whether it is `marked` and `doubtful`."""
     text = pl.col("text")
     has_comma = text.str.contains(",", literal=True)
     with_point = text.str.contains(WITH_POINT) & (mark != COMMA)
@@ -121,5 +133,5 @@ def _respelled(cells: pl.Series, mark: str) -> pl.DataFrame:
     )
     number = plain.str.replace(MINUS_SIGN, "-", literal=True).cast(pl.Float64, strict=False)
     marked = number.is_not_null() & text.str.contains(f"[{'.' if mark == COMMA else ','}{_GAPS}]")
-    texts = cells.str.strip_chars(SPACES).alias("text").to_frame()
+    texts = pl.Series("text", cells).str.strip_chars(SPACES).to_frame()
     return texts.with_columns(number=number, marked=marked, doubtful=with_point & with_comma)

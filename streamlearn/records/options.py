@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+IN_PYTHON = ""
+"""The `label` of a model that learned in Python, where labels come apart from their records."""
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -63,7 +66,7 @@ class Reading:
             self,
             drop=self.drop + inherited(earlier.drop, wanted + self.drop),
             retired=inherited(
-                earlier.retired + earlier.reserved, wanted + self.reserved + self.drop
+                earlier.retired + earlier.reserved, (*wanted, *self.reserved, *self.drop, IN_PYTHON)
             ),
             category=self.category + inherited(earlier.category, self.category + self.text),
             missing=self.missing or earlier.missing,

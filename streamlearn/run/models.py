@@ -31,25 +31,7 @@ from streamlearn.stream import Json
 
 def build(recipe: Recipe, saved: Checkpoint | None = None) -> Any:
     if recipe.model is None:
-        smart = not recipe.textbook
-        model = Perceptron(
-            standardize=smart,
-            average=smart,
-            curves=smart and not recipe.line,
-            balance=smart,
-            margin=recipe.margin,
-            hidden=recipe.hidden,
-            seed=recipe.seed,
-            max_features=recipe.max_features,
-        )
-        if saved and saved.learner:
-            learner = replace(saved.learner, balance=model.balance, margin=recipe.margin)
-            if model.curves != bool(learner.curves):
-                learner = (
-                    with_blank_curves(learner) if model.curves else replace(learner, curves=None)
-                )
-            model.learner.load(learner)
-        return model
+        return _perceptron(recipe, saved.learner if saved else None)
     new = imported("--model", recipe.model)
     if not (saved and saved.pickle):
         return new
@@ -61,6 +43,31 @@ def build(recipe: Recipe, saved: Checkpoint | None = None) -> Any:
             f"Cannot load the saved {recipe.model}: {error!r}. Run it with the code and the river "
             "release that saved it, or start over with --fresh."
         ) from error
+
+
+def _perceptron(recipe: Recipe, saved: SavedLearner | None) -> Perceptron:
+    """A saved one keeps what no option names: one from Python may standardize and not average."""
+    smart = not recipe.textbook
+    model = Perceptron(
+        saved.learning_rate if saved else 1.0,
+        standardize=saved.standardize if saved else smart,
+        average=saved.average if saved else smart,
+        curves=smart and not recipe.line,
+        balance=saved.balance if saved else smart,
+        margin=recipe.margin,
+        hidden=recipe.hidden,
+        seed=saved.seed if saved else recipe.seed,
+        max_features=recipe.max_features,
+    )
+    if saved:
+        if model.curves != bool(saved.curves):
+            saved = with_blank_curves(saved) if model.curves else replace(saved, curves=None)
+        model.learner.load(replace(saved, margin=recipe.margin))
+    return model
+
+
+def saved_learner(model: Perceptron) -> SavedLearner:
+    return replace(model.learner.saved(), learning_rate=float(model.learning_rate))
 
 
 class _Format1Unpickler(pickle.Unpickler):
@@ -91,7 +98,7 @@ class _Format1Monitor:
 
 def saved(recipe: Recipe, model: Any) -> tuple[SavedLearner | None, SavedPickle | None]:
     if recipe.model is None:
-        return model.learner.saved(), None
+        return saved_learner(model), None
     try:
         return None, SavedPickle(np.frombuffer(pickle.dumps(model), np.uint8), FORMAT)
     except Exception as error:

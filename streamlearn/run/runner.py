@@ -16,6 +16,7 @@ from streamlearn.checkpoint.run import Checkpoint, SavedOutput
 from streamlearn.errors import StreamlearnError
 from streamlearn.fields.decoder import Chunk
 from streamlearn.formats.chunks import FileChunk
+from streamlearn.records.options import IN_PYTHON, Reading
 from streamlearn.run.loop import Loop
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.session import Session
@@ -41,10 +42,15 @@ def open_session(
         if saved.before_unfinished and saved.position and not fits(saved.position):
             saved = saved.before_unfinished
         made = Recipe.restored(saved.options)
-        if saved.learner and not saved.learner.curves:  # which can start at any time
-            made = dataclasses.replace(made, line=recipe.line)
+        if saved.position is None:
+            raise StreamlearnError(
+                f"{store.path} holds a model from a group or from Python, and no position. Carry "
+                "it on with --init-from and a new --checkpoint."
+            )
         if init_from:
             recipe = recipe.continuing(made, store.path)
+        if saved.learner and not saved.learner.curves:  # which can start at any time
+            made = dataclasses.replace(made, line=recipe.line)
         if (conflicts := recipe.conflicts(made)) and _is_blank(saved):
             log.info("%s had learned nothing, so these options start it over.", store.path)
             return open_session(recipe, conduct, sinks, None, init_from, fresh)
@@ -53,17 +59,22 @@ def open_session(
                 f"{store.path} was made {conflicts}. Give the same options; or carry its model on "
                 "with --init-from and a new --checkpoint; or start over with --fresh."
             )
-        if saved.position is None:
-            raise StreamlearnError(
-                f"{store.path} holds a group's model and no position. Carry it on with "
-                "--init-from and a new --checkpoint."
-            )
         return Session(recipe, conduct, sinks, saved), saved
     if init_from:
         saved = file.read(init_from)
-        recipe = recipe.continuing(Recipe.restored(saved.options), init_from)
+        recipe = recipe.continuing(_as_seed(saved, recipe), init_from)
         return Session(recipe, conduct, sinks, saved, model_only=True), None
     return Session(recipe, conduct, sinks), None
+
+
+def _as_seed(saved: Checkpoint, recipe: Recipe) -> Recipe:
+    """A seed's options. One from Python had none about fields, and accepts those that fit it."""
+    made, reading = Recipe.restored(saved.options), recipe.reading
+    if made.reading.label != IN_PYTHON or not saved.learner:
+        return made
+    is_binary = saved.learner.labels in ([], [False, True])
+    accepted = Reading(positive=reading.positive if is_binary else None, text=reading.text)
+    return dataclasses.replace(made, reading=accepted)
 
 
 def _is_blank(saved: Checkpoint) -> bool:
