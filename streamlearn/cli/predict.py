@@ -37,20 +37,14 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
     from streamlearn.cli import wiring
     from streamlearn.fields.decoder import trained_dialect
     from streamlearn.formats.files import FileSource
+    from streamlearn.persistence.files import check_can_answer
     from streamlearn.run.outputs import StandardOutput
     from streamlearn.run.runner import Runner
     from streamlearn.run.session import Session
 
     wiring.check_paths(options, file, path)
     saved = read(path)
-    progress = saved.progress
-    if not (saved.report.records or (progress and progress.watch.labels)):
-        raise StreamlearnError(f"{path} was saved before anything was learned. Train it first.")
-    if progress and progress.late_labels and not progress.late_labels.answering:
-        raise StreamlearnError(
-            f"{path} has not yet learned its --expired-label, so it would give every record "
-            "another. Train it until records have expired."
-        )
+    check_can_answer(saved, path)
     made = Recipe.restored(saved.options)
     reading = replace(made.reading, id=options["id"] or made.reading.id)
     recipe = Recipe(reading, model=options["model"]).continuing(made, path)

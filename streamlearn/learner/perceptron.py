@@ -1,5 +1,6 @@
 """The perceptron as a river classifier."""
 
+import os
 from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, Self
@@ -156,6 +157,12 @@ class Perceptron(base.Classifier):
             labels, known = self.labels, list(learner.labels.places.values())
         probabilities = steps.outcomes.by_label[:, known]
         return frame.table(labels, probabilities if len(known) > 1 else probabilities**0)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint for `streamlearn.load`, `predict`, `serve` and `--init-from`."""
+        from streamlearn.persistence.library import save
+
+        save(self, path)
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False

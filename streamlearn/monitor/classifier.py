@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import math
+import os
 import threading
 import warnings
 from collections.abc import Iterator
@@ -113,6 +114,24 @@ class Monitor(base.Wrapper[Any], base.Classifier):
         """The figures and the verdict. A bad record raises here, so `rejected` is always 0."""
         with self._lock:
             return self.watch.report() | {"rejected": 0}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As `Perceptron.save`, with the figures and the verdict. The model must be that alone."""
+        from streamlearn.persistence.library import save
+
+        save(self, path)
+
+    @property
+    def weights(self) -> Any:
+        return self.model.weights
+
+    @property
+    def intercept(self) -> Any:
+        return self.model.intercept
+
+    def debug_one(self, x: dict[Any, Any], *args: Any, **kwargs: Any) -> Any:
+        with self._lock:
+            return self.model.debug_one(x, *args, **kwargs)
 
     def pop_events(self) -> list[dict[str, Any]]:
         """The `state` and `drift` events since the last call, the latest thousand at most."""

@@ -1,0 +1,1 @@
+"""Checkpoints from Python: `model.save(path)` and `streamlearn.load(path)`."""
