@@ -1,7 +1,8 @@
 # docker compose up --build --scale worker=3
 #
 # A publisher replays river's bundled Shuttle data into Kafka. `daemon` learns it alone, with its
-# checkpoint on a volume; the `worker`s learn it as one group, with no disk.
+# checkpoint on a volume; the `worker`s learn it as one group, with no disk. `serve` answers
+# with the daemon's latest model, given the token that `docker compose exec serve cat token` shows.
 name: streamlearn
 
 x-streamlearn: &streamlearn
@@ -73,6 +74,25 @@ services:
       STREAMLEARN_METRICS_PORT: 9464
     ports:
       - 127.0.0.1:9464:9464
+    volumes:
+      - checkpoints:/data
+    restart: on-failure
+
+  serve:
+    <<: *streamlearn
+    # Inside its container it must listen beyond loopback, and so needs a token.
+    command:
+      - sh
+      - -c
+      - >-
+        umask 077;
+        test -s token || python -c 'import secrets; print(secrets.token_hex())' > token;
+        exec streamlearn serve shuttle.ckpt --token-file token
+    environment:
+      STREAMLEARN_HOST: 0.0.0.0
+      STREAMLEARN_PORT: 8000
+    ports:
+      - 127.0.0.1:8000:8000
     volumes:
       - checkpoints:/data
     restart: on-failure

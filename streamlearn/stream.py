@@ -149,12 +149,12 @@ class Predictions:
             member("score", scores.set(pl.Series(~answered), "null")),
         ]
         if self.top:
-            parts.append(member("top", pl.Series(list(map(_json, self._tops())), dtype=pl.String)))
+            parts.append(member("top", pl.Series(list(map(_json, self.tops())), dtype=pl.String)))
         lines = pl.concat_str([*parts, pl.lit("}\n")], ignore_nulls=True)
         text: str = pl.select(lines.str.join("")).item()
         return text.encode()
 
-    def _tops(self) -> Iterator[list[Json]]:
+    def tops(self) -> Iterator[list[Json]]:
         known = [at for at, label in enumerate(self.labels) if label is not None]
         by_label = self.by_label[:, known]
         order = np.argsort(-by_label, axis=1, kind="stable")[:, : self.top]

@@ -6,8 +6,9 @@ import shutil
 import subprocess
 import sys
 import urllib.request
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.error import URLError
 
 import pytest
 from river import datasets
@@ -38,17 +39,21 @@ def test_the_file_is_safe_to_run_and_to_scale(services):
     image = {step: value for step, _, value in steps}
     assert int(image["USER"]) > 0
     assert [volume["target"] for volume in services["daemon"]["volumes"]] == [image["WORKDIR"]]
+    assert services["serve"]["volumes"] == services["daemon"]["volumes"]
+    assert "serve]" in (ROOT / "Dockerfile").read_text()
 
 
 def test_its_commands_learn_all_that_is_published(services, broker, tmp_path):
     creation = services["topic"]["command"]
     topic, partitions = (creation[creation.index(flag) + 1] for flag in ("--topic", "--partitions"))
     kafka.create_topic(broker, int(partitions), name=topic)
-    (port,) = free_ports(1)
+    port, serving_port = free_ports(2)
     local = {
         "STREAMLEARN_BOOTSTRAP_SERVER": broker.address,
         "STREAMLEARN_METRICS_HOST": "127.0.0.1",
         "STREAMLEARN_METRICS_PORT": str(port),
+        "STREAMLEARN_HOST": "127.0.0.1",
+        "STREAMLEARN_PORT": str(serving_port),
         "STREAMLEARN_RATE": "25000",
     }
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -66,15 +71,26 @@ def test_its_commands_learn_all_that_is_published(services, broker, tmp_path):
             stack.callback(process.kill)
             return process
 
-        publisher, *learners = map(up, ("publisher", "daemon", "worker", "worker"))
+        publisher, *daemons = map(up, ("publisher", "daemon", "worker", "worker", "serve"))
         assert publisher.wait(kafka.PATIENCE_SECONDS) == 0
         kafka.wait_until(lambda: saved_report(tmp_path / "shuttle.ckpt")["records"] == total, 0.2)
         kafka.wait_until(lambda: sum(kafka.committed(broker, "shuttle").values()) == total, 0.2)
         with urllib.request.urlopen(f"http://127.0.0.1:{port}/health") as answer:
             assert answer.status == 200
-        for process in learners:
+        bearer = {"Authorization": f"Bearer {(tmp_path / 'token').read_text().strip()}"}
+
+        def ask(path, body=None):
+            request = urllib.request.Request(f"http://127.0.0.1:{serving_port}{path}", body, bearer)
+            with suppress(URLError), urllib.request.urlopen(request) as answer:
+                return json.load(answer)
+            return {}
+
+        kafka.wait_until(lambda: ask("/health").get("records") == total)
+        x, y = next(iter(datasets.Shuttle()))
+        assert ask("/predict", json.dumps(x).encode())["prediction"] == y
+        for process in daemons:
             process.terminate()
-        assert [process.wait(kafka.PATIENCE_SECONDS) for process in learners] == [0, 0, 0]
+        assert [process.wait(kafka.PATIENCE_SECONDS) for process in daemons] == [0] * 4
 
     (group,) = run("inspect --group shuttle --bootstrap-server", broker.address).lines
     assert group["records"] == total

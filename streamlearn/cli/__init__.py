@@ -12,6 +12,7 @@ from streamlearn.cli.predict import predict
 from streamlearn.cli.process import printable
 from streamlearn.cli.publish import publish
 from streamlearn.cli.replay import replay
+from streamlearn.cli.serve import serve
 
 
 class _Commands(click.Group):
@@ -41,7 +42,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, replay, publish, consume, predict, inspect],
+    commands=[demo, replay, publish, consume, predict, serve, inspect],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="streamlearn")

@@ -91,11 +91,11 @@ bad_records = together(
     option("--strict", None, "Stop at the first bad record."),
 )
 
-answers = together(
-    predictions,
+answering = together(
     option("--threshold", "P", "Answer positive from this probability up.", type=_PROBABILITY),
     option("--top", "K", "List each prediction's K likeliest labels.", type=COUNT),
 )
+answers = together(predictions, answering)
 
 learning = together(
     option("--line", None, "No curves."),
@@ -184,12 +184,12 @@ def connection(options: Options) -> "Connection":
         options,
         security_protocol=options["security_protocol"].upper(),
         sasl_mechanism=options["sasl_mechanism"] and options["sasl_mechanism"].upper(),
-        sasl_password=_secret("sasl_password", options),
-        ssl_password=_secret("ssl_password", options),
+        sasl_password=secret("sasl_password", options),
+        ssl_password=secret("ssl_password", options),
     )
 
 
-def _secret(name: str, options: Options) -> str | None:
+def secret(name: str, options: Options) -> str | None:
     """Never an option itself, since anyone on the machine can read a command line."""
     path: Path | None = options[f"{name}_file"]
     if path is None:
@@ -198,4 +198,5 @@ def _secret(name: str, options: Options) -> str | None:
         return path.read_text(encoding="utf-8").rstrip("\r\n")
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", "it is not UTF-8 text")
-        raise WrongCall(f"Cannot read the password file {path}: {cause}. Check the file.") from None
+        kind = name.rpartition("_")[2]
+        raise WrongCall(f"Cannot read the {kind} file {path}: {cause}. Check the file.") from None

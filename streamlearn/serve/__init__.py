@@ -1,0 +1,1 @@
+"""Predictions on request, from a model that another process keeps learning."""
