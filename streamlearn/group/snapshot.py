@@ -15,7 +15,7 @@ from streamlearn.checkpoint.learner import SavedLearner
 from streamlearn.checkpoint.run import Checkpoint, SavedPartition, SavedProgress
 from streamlearn.fields.repeats import FIRST_JUDGED_AT
 from streamlearn.group.mix import ORIGIN, PartitionState
-from streamlearn.learner.learner import MAX_WEIGHTS
+from streamlearn.learner.learner import lowered
 from streamlearn.run.options import Recipe
 from streamlearn.run.session import Session
 from streamlearn.stream import Json
@@ -47,11 +47,11 @@ def _decompressed(packed: bytes) -> bytes:
 
 def _with_full_limit(learner: SavedLearner, max_features: int) -> SavedLearner:
     """Format 1 lowered the limit to fit one message. Once features are hashed, it has to stay."""
-    limit, labels = 1 + learner.hidden + max_features, len(learner.labels)
-    limit = min(limit, MAX_WEIGHTS // labels) if labels > 2 else limit
+    full = 1 + learner.hidden + max_features, max(max_features // 8, 1)
+    limit, buckets = lowered(*full, len(learner.labels), curves=True)
     if learner.hashing or learner.limit >= limit:
         return learner
-    return replace(learner, limit=limit, buckets=max(min(max_features, limit) // 8, 1))
+    return replace(learner, limit=limit, buckets=buckets)
 
 
 @dataclass

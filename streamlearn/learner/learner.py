@@ -37,6 +37,13 @@ MAX_WEIGHTS = 4_000_000
 Namer = Callable[[Ints], Sequence[Hashable]]
 
 
+def lowered(limit: int, buckets: int, labels: int, curves: bool) -> tuple[int, int]:
+    """The rows and buckets that a model with so many labels has room for."""
+    if labels > 2:
+        limit = min(limit, MAX_WEIGHTS * 3 // 4 // (1 + curves) // labels)
+    return limit, min(buckets, limit // 2 + 1)
+
+
 class Learner:
     """Callers that may run in several threads hold `lock`.
 
@@ -194,8 +201,8 @@ class Learner:
                     "weights; start again with a lower feature limit, or with fewer labels"
                 )
             if not index.hashing:
-                index.limit = min(index.limit, most // count)
-                index.buckets = min(index.buckets, index.limit // 8 + 1)
+                sizes = index.limit, index.buckets
+                index.limit, index.buckets = lowered(*sizes, count, bool(model.state.curves))
             model = storage.with_labels(
                 replace(model, index=replace(model.index, state=index)), count
             )

@@ -160,7 +160,7 @@ def _serve(model: Model, outcomes: Outcomes, row: int) -> None:
     outcomes.served[row] = NO_LABEL if served == 0 and model.state.vacant else served
     outcomes.probabilities[row] = probabilities[served]
     outcomes.scores[row] = probabilities[1] if weights.state.labels == 2 else math.nan
-    label = outcomes.labels[row]
+    outcomes.farthest[row], label = model.scaler.state.farthest, outcomes.labels[row]
     outcomes.likelihoods[row] = probabilities[label] if label >= 0 else math.nan
     for place in range(min(outcomes.by_label.shape[1], weights.state.labels)):
         outcomes.by_label[row, place] = probabilities[place]

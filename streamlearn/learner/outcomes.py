@@ -37,6 +37,8 @@ class Outcomes(Struct):
     """The probability of the true label."""
     by_label: FloatTable
     """Every label's probability, if it has columns for them."""
+    farthest: Floats
+    """How many deviations out the row's farthest number lies; 0 where that is not known."""
     rivals: Ints
     """The label that the line mistook the row for; else `NO_LABEL`."""
     errors: IntTable
@@ -57,6 +59,7 @@ class Outcomes(Struct):
             np.full(count, np.nan),
             np.full(count, np.nan),
             np.zeros((count, label_columns)),
+            np.zeros(count),
             np.full(count, NO_LABEL),
             np.full((count, 2), -1),
             np.zeros(count, np.int64),

@@ -54,7 +54,8 @@ def share_blame(weights: Weights, label: int, rival: int, spread: bool, blame: F
 def adapt_step(weights: Weights, label: int, rival: int, squares: Floats) -> float:
     """Shrink each input by its sum of squares over past updates. Returns the step.
 
-    With two labels, that is the step which just mends the score.
+    With two labels, that is the step which just mends the score. With more, it is shorter for a
+    label that is behind by more than the usual gap, and so may well be wrong.
     """
     inputs, rows, many = weights.inputs, weights.rows, weights.state.labels > 2
     length = 0.0
@@ -66,4 +67,7 @@ def adapt_step(weights: Weights, label: int, rival: int, squares: Floats) -> flo
             inputs[at] = value / (root if many else math.sqrt(root))
             length += inputs[at] * value
     behind: float = max(weights.scores[RAW, rival] - weights.scores[RAW, label], 0.0)
-    return 1 / math.sqrt(weights.state.size) if many else (1 + behind) / length
+    if not many:
+        return (1 + behind) / length
+    excess = max(behind / max(weights.state.usual_gap, 1e-300) - 1, 0.0)
+    return 1 / math.sqrt(weights.state.size) / (1 + 2 * min(excess, 3.0) ** 2)

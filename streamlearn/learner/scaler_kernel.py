@@ -39,6 +39,8 @@ class ScalerState(State):
     """The records that the statistics cover."""
     caution: float
     """What to scale a step for the record at hand by: less than 1 if a value lies far out."""
+    farthest: float
+    """The largest size of its standardized values."""
     event: int
     event_row: int
     """What last happened to a field that its user should hear of."""
@@ -67,7 +69,7 @@ def scale(scaler: Scaler, index: Index, record: Record, weights: Weights, wanted
     """
     keys, values, statistics = record.keys, record.values, scaler.statistics
     inputs, rows, size = weights.inputs, weights.rows, record.state.size
-    counted, moving, caution = scaler.state.counted, 1 - scaler.state.frozen, 1.0
+    counted, moving, caution, farthest = scaler.state.counted, 1 - scaler.state.frozen, 1.0, 0.0
     for at in range(record.state.size):
         value = values[at]
         if wanted and keys[at] & IS_NUMBER:
@@ -78,6 +80,7 @@ def scale(scaler: Scaler, index: Index, record: Record, weights: Weights, wanted
             spread = squares * (count + moving) + deviation**2 * count * moving
             is_tag = value == 1 and not spread > 0  # 1 or absent, which centring would erase
             value = deviation * count / math.sqrt(spread) if spread > 0 else 0.0
+            farthest = max(farthest, abs(value))
             if abs(value) > FAR:
                 reach = abs(value) * math.sqrt(statistics[row, CHANGES] / count)
                 if reach > FAR:
@@ -91,7 +94,7 @@ def scale(scaler: Scaler, index: Index, record: Record, weights: Weights, wanted
                 weights.sources[size] = at
                 size += 1
         inputs[at] = value
-    weights.state.size, scaler.state.caution = size, caution
+    weights.state.size, scaler.state.caution, scaler.state.farthest = size, caution, farthest
 
 
 @inner

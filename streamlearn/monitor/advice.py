@@ -8,6 +8,7 @@ from streamlearn.errors import listed
 from streamlearn.monitor.verdict import CONVERGED, LEARNING, Verdict
 
 FEWEST_TESTS = 200
+RARE_SHARE = 1 / 17
 CLEAR_DEVIATIONS, CLEAR_SHARE = 3.0, 0.1
 """The curves do better if they mend this share of the line's errors, by more than chance would."""
 
@@ -49,8 +50,9 @@ def cure(tally: SavedTally, has_curves: bool | None, serving_curves: bool) -> st
         return (
             f"The boundary bends: the curves {verb} {_both(curves, line, 'where the line gets')}."
         )
-    if serving_curves and min(tally.scores.sum(axis=1)) < tally.scores.sum() / 17:
-        return "A label is rare, and the curves are serving as they give it better scores."
+    if min(tally.scores.sum(axis=1)) < tally.scores.sum() * RARE_SHARE:
+        better = "curves give" if serving_curves else "line gives"
+        return f"A label is rare, and the {better} it the better scores: choose a --threshold."
     return (
         f"The curves do {'little' if tally.gain > chance else 'no'} better, at "
         f"{_both(curves, line, 'against')}, so labels are noisy or a field is missing: check the "

@@ -35,7 +35,7 @@ RECENT = 20
 SCORE_BINS, BINS_A_LOGIT = 1024, 32
 FEWEST_RARE, LONGEST_HORIZON = 200, 1_000_000
 """Scores are remembered for a window, and for as many records of the rarer label as this."""
-SUSPECTS = 20
+SUSPECTS, USUAL_DEVIATIONS = 20, 3.0
 RECENT_FADE = 0.999
 
 
@@ -86,7 +86,7 @@ class Tally(Struct):
     """For each of the first two labels, a fading histogram of the logits served."""
     suspects: IntTable
     doubts: Floats
-    """The partition and offset of the wrong answers that had the highest log loss, and that."""
+    """The partition and offset of the wrong answers that were given most firmly, and how firmly."""
 
 
 @struct
@@ -201,11 +201,13 @@ def _count_probability(tally: Tally, outcomes: Outcomes, row: int, offset: int) 
             logit = math.log(max(score, 1e-9) / max(1 - score, 1e-9))
             place = int(max(logit * BINS_A_LOGIT + SCORE_BINS / 2, 0.0))
             tally.scores[label, min(place, SCORE_BINS - 1)] += 1
-    if loss > counts.least_doubt and outcomes.served[row] != label:
+    # The model knows little of records that lie far out, however sure it sounds.
+    doubt = loss / max(outcomes.farthest[row] / USUAL_DEVIATIONS, 1.0)
+    if doubt > counts.least_doubt and outcomes.served[row] != label:
         doubts, least = tally.doubts, 0
         for at in range(SUSPECTS):
             least = at if doubts[at] < doubts[least] else least
-        doubts[least], counts.least_doubt = loss, loss
+        doubts[least], counts.least_doubt = doubt, doubt
         tally.suspects[least, 0], tally.suspects[least, 1] = outcomes.partitions[row], offset
         for at in range(SUSPECTS):
             counts.least_doubt = min(counts.least_doubt, doubts[at])

@@ -91,10 +91,10 @@ def test_a_separable_stream_converges_beside_the_curves():
     assert report["rolling_accuracy"] >= 0.999
 
 
-def test_the_suspects_are_the_flipped_labels():
-    X, clean = gaussian(20_000, 5, seed=0)
-    flipped = np.random.default_rng(1).random(len(X)) < 0.02
-    suspects = watch_array(full_model(), X, clean ^ flipped)[0].report()["suspects"]
+def test_the_suspects_are_flipped_labels_and_not_rare_records_that_lie_far_out():
+    X, y = zip(*((list(x.values()), bool(y)) for x, y in datasets.Shuttle()), strict=True)
+    flipped = np.random.default_rng(0).random(len(X)) < 0.02
+    suspects = watch_array(full_model(), np.array(X), flipped ^ y)[0].report()["suspects"]
     assert len(suspects) == 20
     assert sum(flipped[suspect["record"] - 1] for suspect in suspects) >= 18
 
