@@ -15,6 +15,7 @@ from streamlearn.jit import Floats, FloatTable, Ints
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION, Batch, Label, Reject
 
 Json = dict[str, Any]
+Headers = Sequence[tuple[str, bytes | None]]
 Chunk_co = TypeVar("Chunk_co", covariant=True)
 
 
@@ -33,6 +34,7 @@ class Messages:
     """Seconds. No other partition has unread messages older than this, as far as is known."""
     originals: Sequence[bytes | None] | None = None
     """The messages as they came, if `values` are made from another format."""
+    headers: Sequence[Headers | None] | None = None
 
     @property
     def partitions(self) -> Ints:
@@ -70,6 +72,7 @@ def merged(chunks: Sequence[Messages]) -> Messages:
         *map(in_order, ("offsets", "values", "keys", "timestamps")),
         horizon=min(chunk.horizon for chunk in chunks),
         originals=in_order("originals"),
+        headers=in_order("headers"),
     )  # type: ignore[misc]
 
 
@@ -93,8 +96,8 @@ class Source(Protocol[Chunk_co]):
     def position(self) -> Json:
         """What resumes just after the chunks returned so far, and tells if the input changed."""
 
-    def saved(self) -> None:
-        """The present position is now safe in a checkpoint."""
+    def saved(self, position: Json) -> None:
+        """This position is now safe in a checkpoint. It may be called from another thread."""
 
     def progress(self) -> Progress:
         """Never blocks."""

@@ -6,19 +6,19 @@ No call creates a topic unasked, commits an offset unasked, or moves a position 
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Literal, Protocol
 
 from streamlearn.broker.settings import Connection
 from streamlearn.errors import StreamlearnError
-from streamlearn.stream import Messages
+from streamlearn.stream import Headers, Messages
 
 Offsets = dict[int, int]
 """By partition, the offset of the next message to read."""
-Headers = Sequence[tuple[str, bytes]]
-Edge = Literal["first", "stable", "end"]
-"""The oldest offset kept; the end as far as transactions are settled; the very end."""
+Edge = Literal["first", "stable", "end"] | int
+"""The oldest offset kept; the end as far as transactions are settled; the very end; or the first
+offset from a time on, in milliseconds, which is -1 if there is none."""
 
 REQUEST_SECONDS = 5.0
 CLOSE_SECONDS = 0.25
@@ -60,10 +60,14 @@ class Fetched(Messages):
 
     epoch: int = -1
 
-    def part(self, rows: slice) -> "Fetched":
-        keys, stamps = self.keys and self.keys[rows], self.timestamps and self.timestamps[rows]
-        offsets, values = self.offsets[rows], self.values[rows]
-        return Fetched(self.partition, offsets, values, keys, stamps, epoch=self.epoch)
+    def part(self, rows: slice | list[int]) -> "Fetched":
+        def chosen(column: Any) -> Any:
+            if column is None or isinstance(rows, slice):
+                return column and column[rows]
+            return [column[row] for row in rows]
+
+        columns = ("offsets", "values", "keys", "timestamps", "headers")
+        return replace(self, **{name: chosen(getattr(self, name)) for name in columns})
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class Role:
     group: str
     member: bool
     """Only a member may `join` the group, and only a member needs rights to it."""
+    keys: bool
+    """Whether messages come with their keys and headers."""
 
 
 class Admin(Protocol):
@@ -127,7 +133,7 @@ class Consumer(Protocol):
     def pause(self, partition: int) -> None:
         """Stop reading it until the next `assign`."""
 
-    def poll(self, seconds: float, limit: int, keys: bool, timestamps: bool) -> list[Fetched]:
+    def poll(self, seconds: float, limit: int, timestamps: bool) -> list[Fetched]:
         """Up to `limit` messages, as soon as there is one. Replace it after a `Retriable`."""
 
     def position(self, partition: int) -> int:
@@ -149,7 +155,7 @@ class Producer(Protocol):
         values: Iterable[bytes | None],
         keys: Iterable[bytes | None],
         partition: int | None,
-        headers: Headers,
+        headers: Iterable[Headers | None],
     ) -> None:
         """Queue the messages. The caller bounds how many wait."""
 

@@ -125,7 +125,8 @@ class Cluster:
         if found is None or not found.online:
             return found, {}
         offsets = self.request(lambda admin: admin.offsets(topic, found.online, edge))
-        if min(offsets.values()) < 0:  # confluent-kafka's answer when a leader has just gone
+        # confluent-kafka gives -1001 when a leader has just gone.
+        if min(offsets.values()) < (-1 if isinstance(edge, int) else 0):
             raise Retriable("a partition's leader gave no offset")
         return found, offsets
 

@@ -12,6 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition,
 from streamlearn.broker import client
 from streamlearn.broker.client import BrokerError, Fetched, Offsets, Rebalance, Retriable
 from streamlearn.broker.settings import Connection, server_at
+from streamlearn.stream import Headers
 
 _LOGGER = client.redirect_log("confluent_kafka")
 _TIMEOUT = {"request_timeout": client.REQUEST_SECONDS}
@@ -132,6 +133,7 @@ class Admin:
     @_translated()
     def offsets(self, topic: str, partitions: Collection[int], edge: client.Edge) -> Offsets:
         spec = admin.OffsetSpec.earliest() if edge == "first" else admin.OffsetSpec.latest()
+        spec = admin.OffsetSpec.for_timestamp(edge) if isinstance(edge, int) else spec
         levels = confluent.IsolationLevel
         asked = self._admin.list_offsets(
             {TopicPartition(topic, partition): spec for partition in partitions},
@@ -188,7 +190,7 @@ class Consumer:
     def __init__(
         self, connection: Connection, servers: Sequence[str], role: client.Role, timeout: float
     ) -> None:
-        self._topic, self._member = role.topic, role.member
+        self._topic, self._member, self._keys = role.topic, role.member, role.keys
         self._ends: Offsets = {}
         config = {
             "auto.offset.reset": "error",
@@ -234,7 +236,7 @@ class Consumer:
         self._consumer.pause([TopicPartition(self._topic, partition)])
 
     @_translated()
-    def poll(self, seconds: float, limit: int, keys: bool, timestamps: bool) -> list[Fetched]:
+    def poll(self, seconds: float, limit: int, timestamps: bool) -> list[Fetched]:
         # Asked for many, the library waits to fill the batch; so wait for the first one only.
         polled: list[Any] = self._consumer.consume(1, seconds)
         if polled and limit > 1:
@@ -250,8 +252,9 @@ class Consumer:
                 partition,
                 client.offsets_of(run, Message.offset),
                 list(map(Message.value, run)),
-                list(map(Message.key, run)) if keys else None,
+                list(map(Message.key, run)) if self._keys else None,
                 [message.timestamp()[1] for message in run] if timestamps else None,
+                headers=list(map(Message.headers, run)) if self._keys else None,
                 epoch=-1 if run[0].leader_epoch() is None else run[0].leader_epoch(),
             )
             for partition, messages in by_partition.items()
@@ -310,12 +313,12 @@ class Producer:
         values: Iterable[bytes | None],
         keys: Iterable[bytes | None],
         partition: int | None,
-        headers: client.Headers,
+        headers: Iterable[Headers | None],
     ) -> None:
         produce, target = self._producer.produce, -1 if partition is None else partition
-        for value, key in zip(values, keys, strict=False):
-            if headers:
-                produce(topic, value, key, target, headers=list(headers))
+        for value, key, own in zip(values, keys, headers, strict=False):
+            if own:
+                produce(topic, value, key, target, headers=list(own))
             else:  # Keywords slow the call down.
                 produce(topic, value, key, target)
 

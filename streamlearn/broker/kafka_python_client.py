@@ -17,6 +17,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from streamlearn.broker import client
 from streamlearn.broker.client import BrokerError, Fetched, Offsets, Rebalance, Retriable
 from streamlearn.broker.settings import Connection, server_at
+from streamlearn.stream import Headers
 
 client.redirect_log("kafka")
 # The clients accept this setting but do not hand it on, and would bring a deleted topic back.
@@ -111,6 +112,7 @@ class Admin:
     @_translated()
     def offsets(self, topic: str, partitions: Collection[int], edge: client.Edge) -> Offsets:
         spec = OffsetSpec.EARLIEST if edge == "first" else OffsetSpec.LATEST
+        spec = edge if isinstance(edge, int) else spec
         found = self._admin.list_partition_offsets(
             {TopicPartition(topic, partition): spec for partition in partitions},
             isolation_level="read_committed" if edge == "stable" else "read_uncommitted",
@@ -142,6 +144,7 @@ class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         self, connection: Connection, servers: Sequence[str], role: client.Role, timeout: float
     ) -> None:
         self._topic, self._member, self._joining = role.topic, role.member, False
+        self._keys = role.keys
         self._consumer = kafka.KafkaConsumer(
             **_config(connection, servers),
             auto_offset_reset="none",
@@ -177,7 +180,7 @@ class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     def pause(self, partition: int) -> None:
         self._consumer.pause(TopicPartition(self._topic, partition))
 
-    def poll(self, seconds: float, limit: int, keys: bool, timestamps: bool) -> list[Fetched]:
+    def poll(self, seconds: float, limit: int, timestamps: bool) -> list[Fetched]:
         polled, since = self._poll(seconds, limit), time.monotonic()
         # The library throws away a join that ends between polls, and the group starts over.
         while self._joining and not self._stopping():
@@ -189,8 +192,9 @@ class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
                 place.partition,
                 client.offsets_of(run, attrgetter("offset")),
                 [record.value for record in run],
-                [record.key for record in run] if keys else None,
+                [record.key for record in run] if self._keys else None,
                 [record.timestamp for record in run] if timestamps else None,
+                headers=[record.headers for record in run] if self._keys else None,
                 epoch=run[0].leader_epoch,
             )
             for place, records in polled.items()
@@ -282,10 +286,12 @@ class Producer:
         values: Iterable[bytes | None],
         keys: Iterable[bytes | None],
         partition: int | None,
-        headers: client.Headers,
+        headers: Iterable[Headers | None],
     ) -> None:
-        listed, pairs = list(headers), zip(values, keys, strict=False)
-        self._unsent.extend((topic, value, key, listed, partition) for value, key in pairs)
+        for value, key, own in zip(values, keys, headers, strict=False):
+            # The library cannot send a header without a value.
+            listed = [(name, text or b"") for name, text in own] if own else None
+            self._unsent.append((topic, value, key, listed, partition))
         self._hand_over()
 
     def _hand_over(self) -> None:

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from itertools import repeat
 
-from streamlearn.broker.client import BrokerError, Headers, Producer
+from streamlearn.broker.client import BrokerError, Producer
 from streamlearn.broker.cluster import Cluster, Interrupted
 from streamlearn.errors import StreamlearnError
+from streamlearn.stream import Headers
 
 log = logging.getLogger(__name__)
 
@@ -64,13 +65,16 @@ class Outbox:
         values: Sequence[bytes | None],
         keys: Sequence[bytes | None] | None = None,
         partition: int | None = None,
-        headers: Headers = (),
+        headers: Sequence[Headers | None] | None = None,
     ) -> None:
         """Queue the messages, waiting for the broker only when too many are unacknowledged."""
 
         def queue(part: slice) -> None:
             some_values, some_keys = values[part], keys[part] if keys else ()
-            self._producer.send(topic, some_values, some_keys or repeat(None), partition, headers)
+            some_headers = headers[part] if headers else ()
+            columns = some_keys or repeat(None), partition, some_headers or repeat(None)
+            self._producer.send(topic, some_values, *columns)
+            self._waiting_bytes += sum(map(header_bytes, filter(None, some_headers)))
             self._waiting_messages += len(some_values)
             self._waiting_bytes += sum(map(len, filter(None, [*some_values, *some_keys])))
             too_many = self._waiting_messages >= MAX_WAITING_MESSAGES
@@ -140,6 +144,11 @@ class Outbox:
             self._served_since = min(self._served_since, time.monotonic())
         except BrokerError:
             self._served_since = math.inf
+
+
+def header_bytes(headers: Headers) -> int:
+    """At most what they add to a message."""
+    return sum(len(name.encode()) + len(value or b"") + 6 for name, value in headers)
 
 
 def _visible_config(cluster: Cluster, topic: str) -> dict[str, str]:

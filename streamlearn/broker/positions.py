@@ -3,7 +3,7 @@
 import logging
 import time
 import zlib
-from typing import Literal, Self
+from typing import Self
 
 import msgspec
 
@@ -14,7 +14,8 @@ from streamlearn.stream import Json
 
 log = logging.getLogger(__name__)
 
-Start = Literal["earliest", "latest"]
+Start = str | int
+"""`earliest`, `latest`, or a time in milliseconds."""
 
 
 class CannotResume(StreamlearnError):
@@ -56,8 +57,11 @@ class TopicPosition(msgspec.Struct, frozen=True, omit_defaults=True):
     @classmethod
     def at_start(cls, cluster: Cluster, topic: str, start: Start) -> Self:
         found = cluster.require_topic(topic)
-        edge: Literal["first", "stable"] = "first" if start == "earliest" else "stable"
-        return cls(topic, found.id, cluster.offsets(topic, edge))
+        offsets = cluster.offsets(topic, "first" if start == "earliest" else "stable")
+        if isinstance(start, int):
+            timed = cluster.offsets(topic, start)
+            offsets |= {partition: offset for partition, offset in timed.items() if offset >= 0}
+        return cls(topic, found.id, offsets)
 
     def to_json(self) -> Json:
         saved: Json = msgspec.to_builtins(self, str_keys=True, order="deterministic")

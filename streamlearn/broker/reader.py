@@ -39,8 +39,8 @@ class Reader:
     def __init__(
         self, cluster: Cluster, topic: str, group: str, *, member: bool = False, keys: bool = False
     ) -> None:
-        self._cluster, self._topic, self._keys = cluster, topic, keys
-        self._role = Role(topic, group, member)
+        self._cluster, self._topic = cluster, topic
+        self._role = Role(topic, group, member, keys)
         self._rebalance: Rebalance | None = None
         self._patience = PATIENCE_SECONDS
         self._refusals = 0
@@ -96,7 +96,7 @@ class Reader:
     def _fetch(self, seconds: float, limit: int, ends: Offsets, timestamps: bool) -> list[Fetched]:
         began, offsets = time.monotonic(), self.position.offsets
         self._first_ends = ends | self._first_ends
-        polled = self._consumer.poll(seconds, limit, self._keys, timestamps)
+        polled = self._consumer.poll(seconds, limit, timestamps)
         if self._rebalance:
             return []
         behind = {p for p in offsets.keys() - self.paused if offsets[p] < ends.get(p, 0)}

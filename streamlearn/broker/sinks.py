@@ -1,11 +1,13 @@
 """Predictions, events and dead letters, written to topics at least once."""
 
+from itertools import repeat
+
 import msgspec
 
 from streamlearn.broker.cluster import Cluster
-from streamlearn.broker.outbox import Outbox
+from streamlearn.broker.outbox import Outbox, header_bytes
 from streamlearn.records.batch import Reject
-from streamlearn.stream import Json, Predictions, Sink
+from streamlearn.stream import Headers, Json, Predictions, Sink
 
 _MAX_CAUSE_CHARACTERS = 500
 _TRUNCATION_HEADER_BYTES = 100
@@ -42,12 +44,21 @@ class TopicSink(Sink):
         if self._predictions_topic is None or not len(predictions.served):
             return
         lines, keys = predictions.json_lines.splitlines(), predictions.batch.message_keys
-        if keys is not None and predictions.rows is not None:
-            keys = [keys[row] for row in predictions.rows.tolist()]
+        headers = predictions.batch.message_headers
+        if len(predictions.rows) < len(predictions.batch.offsets):
+            rows = predictions.rows.tolist()
+            keys, headers = keys and [keys[r] for r in rows], headers and [headers[r] for r in rows]
         if self._predictions_topic in self._outbox.need_keys:
             pairs = zip(keys or [None] * len(lines), lines, strict=True)
             keys = [_prediction_key(line) if key is None else key for key, line in pairs]
-        self._outbox.send(self._predictions_topic, lines, keys)
+        if headers and any(headers):
+            headers = list(map(self._fitting, headers, lines, keys or repeat(None)))
+        self._outbox.send(self._predictions_topic, lines, keys, headers=headers)
+
+    def _fitting(self, headers: Headers | None, line: bytes, key: bytes | None) -> Headers | None:
+        """Headers that would make a prediction too large are left off, so that it is still sent."""
+        room = self._outbox.safe_room - len(line) - len(key or b"")
+        return headers if headers and header_bytes(headers) <= room else None
 
     def event(self, event: Json) -> None:
         if self._events_topic is not None:
@@ -76,7 +87,7 @@ class TopicSink(Sink):
             if len(value) > (room := room - len(key or b"")):
                 headers.append(_header("truncated-from", len(value)))
                 value = value[:room]
-        self._outbox.send(self._dead_letter_topic, [value], [key], headers=headers)
+        self._outbox.send(self._dead_letter_topic, [value], [key], headers=[headers])
 
     def flush(self) -> Json:
         self._outbox.flush()

@@ -41,6 +41,7 @@ class TopicSource:
     A lone daemon reads every partition, and commits saved positions under `group`. A `member` of
     `group` reads only what it is told to `seek`. Other partitions go on without one that is
     offline, unless `strict_order`, which also gives the timestamps of a single partition.
+    Messages whose timestamps lie in a range of `skip` are passed over.
     """
 
     def __init__(
@@ -54,9 +55,10 @@ class TopicSource:
         keys: bool = False,
         strict_order: bool = False,
         small_chunks: bool = False,
+        skip: Sequence[range] = (),
         as_json: AsJson = lambda chunks, _: chunks,
     ) -> None:
-        self._as_json = as_json
+        self._as_json, self._skip, self._skipping = as_json, skip, False
         self._held_up_since = math.inf
         self._member, self._strict = member, strict_order
         self._limit = SMALL_CHUNK if small_chunks else BIG_CHUNK
@@ -101,7 +103,7 @@ class TopicSource:
         step = step or max(self._limit // max(len(self._offsets), 1), self._limit // 10, 100)
         # A member that does not poll holds up its group's rebalance.
         due = self._member and time.monotonic() - self._fetched_at > MEMBER_POLL_SECONDS
-        if due or not (chunks := self._release(step)):
+        if due or not ((chunks := self._release(step)) or self._skipping):
             with suppress(Interrupted):
                 self._fetch(0 if due else QUIET_SECONDS)
             chunks = self._release(step)
@@ -116,8 +118,8 @@ class TopicSource:
     def position(self) -> Json:
         return self.topic_position().to_json()
 
-    def saved(self) -> None:
-        self._committer.commit(self._offsets)
+    def saved(self, position: Json) -> None:
+        self._committer.commit(TopicPosition.from_json(position, position["topic"]).offsets)
 
     def lag(self, offsets: Offsets) -> Offsets:
         """How many offsets each partition is known to have beyond these."""
@@ -180,7 +182,8 @@ class TopicSource:
         if held and self._burst_at > self._state.at:
             seconds = min(seconds, 0.01)
         ends = self._state.ends if self._watcher.reachable else {}
-        for chunk in reader.fetch(seconds, self._limit, ends, self._strict or self.partitions > 1):
+        timestamps = self._strict or self.partitions > 1 or bool(self._skip)
+        for chunk in reader.fetch(seconds, self._limit, ends, timestamps):
             partition = chunk.partition
             known = bisect_left(chunk.offsets, self._ends.get(partition, 0))
             if self.stop_at is not None and known < len(chunk.offsets):
@@ -208,9 +211,14 @@ class TopicSource:
             ends = {p: max(offset, ends.get(p, 0)) for p, offset in fetched.items()}
         last = dict(self._backlog.last)
         taken = self._backlog.take(step, fetched, ends)
-        if (chunks := taken and self._as_json(taken, not last)) is None:
+        wanted = [c for c in map(self._unskipped, taken) if c.offsets] if self._skip else taken
+        if (chunks := wanted and self._as_json(wanted, not last)) is None:
             self._backlog.put_back(taken, last)
             self._held_up_since = min(self._held_up_since, time.monotonic())
             return []
-        self._held_up_since = math.inf
+        self._held_up_since, self._skipping = math.inf, bool(taken) and not wanted
         return chunks
+
+    def _unskipped(self, chunk: Fetched) -> Fetched:
+        stamps = enumerate(chunk.timestamps or ())
+        return chunk.part([row for row, at in stamps if not any(at in it for it in self._skip)])

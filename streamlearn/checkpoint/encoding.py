@@ -26,29 +26,35 @@ _LENGTH = struct.Struct("<Q")
 _ARRAY = "\udfffarray"  # half a surrogate pair, which no field of a record can be named with
 _DTYPES = {"i": "<i8", "f": "<f8", "u": "u1", "h": "<i2"}
 
+Parts = list[bytes | memoryview]
+
 
 class Unreadable(StreamlearnError):
     """Bytes that are not a checkpoint which this release can open."""
 
 
 def encode(checkpoint: Checkpoint) -> bytes:
-    return b"".join(encode_in_parts(checkpoint))
+    return b"".join(with_header(body_of(checkpoint)))
 
 
-def encode_in_parts(checkpoint: Checkpoint) -> list[bytes | memoryview]:
-    """They share the memory of the checkpoint's arrays, where they can."""
+def body_of(checkpoint: Checkpoint, copy: bool = False) -> Parts:
+    """All that follows the header. Without `copy`, it shares the memory of the arrays."""
     arrays: list[memoryview] = []
     size = 0
 
     def refer(array: Array) -> dict[str, Any]:
         nonlocal size
         kind = "h" if array.dtype == np.int16 else array.dtype.kind
-        arrays.append(np.ascontiguousarray(array, _DTYPES[kind]).reshape(-1).view(np.uint8).data)
+        flat = np.array(array, _DTYPES[kind], order="C", copy=copy or None).reshape(-1)
+        arrays.append(flat.view(np.uint8).data)
         size += len(arrays[-1])
         return {_ARRAY: [kind, array.shape, size - len(arrays[-1])]}
 
     text = json.dumps(msgspec.to_builtins(checkpoint, enc_hook=refer), separators=(",", ":"))
-    body: list[bytes | memoryview] = [_LENGTH.pack(len(text)), text.encode(), *arrays]
+    return [_LENGTH.pack(len(text)), text.encode(), *arrays]
+
+
+def with_header(body: Parts) -> Parts:
     digest = hashlib.sha256()
     for part in body:
         digest.update(part)

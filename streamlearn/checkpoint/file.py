@@ -2,11 +2,14 @@
 
 import os
 import shutil
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from streamlearn.checkpoint.encoding import MAGIC, Unreadable, decode, encode_in_parts
+from streamlearn.checkpoint.encoding import MAGIC, Parts, Unreadable, body_of, decode, with_header
+from streamlearn.checkpoint.history import History
 from streamlearn.checkpoint.run import Checkpoint
 from streamlearn.errors import StreamlearnError
 from streamlearn.paths import sync, sync_folder
@@ -38,13 +41,17 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
 
     A new file is for its owner alone. One that exists keeps its permissions.
     """
+    _write(path, body_of(checkpoint))
+
+
+def _write(path: Path, body: Parts) -> None:
     path, draft = path.resolve(), draft_of(path)
     try:
         draft.unlink(missing_ok=True)  # left by a crash
         with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
             if path.exists():
                 shutil.copymode(path, draft)
-            file.writelines(encode_in_parts(checkpoint))
+            file.writelines(with_header(body))
             file.flush()
             sync(file.fileno())
         draft.replace(path)
@@ -69,10 +76,13 @@ def _start_of(path: Path) -> bytes:
 class CheckpointFile:
     """One process's exclusive use of a checkpoint's path. Refuses to harm any other file."""
 
-    def __init__(self, path: Path, interval: float) -> None:
+    def __init__(self, path: Path, interval: float, history: History | None = None) -> None:
         from filelock import FileLock, Timeout
 
         self.path, self.interval = path, interval
+        self._history = history
+        self._writer = ThreadPoolExecutor(1, "streamlearn-save")
+        self._writing: Future[None] | None = None
         if not path.resolve().parent.is_dir() or (path.exists() and not path.is_file()):
             raise StreamlearnError(f"--checkpoint {path} must name a file in a folder that exists.")
         for ours in (path, draft_of(path)):
@@ -108,5 +118,34 @@ class CheckpointFile:
                 f"{error} Restore a copy, give another --checkpoint, or start over with --fresh."
             ) from None
 
+    def save(self, checkpoint: Checkpoint, then: Callable[[], None], wait: bool = True) -> None:
+        """Write it, and call `then`. Without `wait`, another thread does both, from a copy.
+
+        A failure there is raised by the next `save` or `busy`.
+        """
+        if self._writing:
+            self._writing.result()
+        body, records = body_of(checkpoint, copy=not wait), checkpoint.report.records
+
+        def finish() -> None:
+            _write(self.path, body)
+            body.clear()
+            if self._history:
+                self._history.offer(records)
+            then()
+
+        if wait:
+            finish()
+        else:
+            self._writing = self._writer.submit(finish)
+
+    def busy(self) -> bool:
+        """Whether a save is still being written."""
+        if self._writing and self._writing.done():
+            self._writing.result()
+            self._writing = None
+        return self._writing is not None
+
     def close(self) -> None:
+        self._writer.shutdown()
         self._lock.release()

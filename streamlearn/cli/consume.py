@@ -13,6 +13,7 @@ from streamlearn.cli import options as shared
 from streamlearn.cli.field_options import fields
 from streamlearn.cli.options import Options, option, settings
 from streamlearn.cli.process import Job, command
+from streamlearn.cli.rollback_options import DAEMON_HISTORY, history, start_of, stretch_of
 from streamlearn.errors import WrongCall
 from streamlearn.run.options import Conduct, one_by_one
 
@@ -28,6 +29,7 @@ _NOT_IN_A_GROUP = {
     "compare": "the compared models could be neither mixed nor handed over",
     "checkpoint": "the model lives in Kafka, and `inspect --group NAME --save PATH` copies it",
     "commit_group": "the workers commit under the name of their group",
+    "history": "the model lives in Kafka. Run `inspect --group NAME --save PATH` now and then",
     "fresh": "other workers may be using the model. Give a new group name",
     "predictions": "no worker sees every record. Use --predictions-topic",
     "rejects": "no worker sees every record. Use --dead-letter-topic",
@@ -40,14 +42,12 @@ _NOT_IN_A_GROUP = {
 @option("--commit-group", "NAME", "Commit a lone daemon's offsets under this group.")
 @option("--until-end", None, "Stop at the topic's present end.")
 @option(
-    "--start",
-    "WHERE",
-    "Where a first run begins: earliest or latest.",
-    type=click.Choice(["earliest", "latest"]),
-    default="earliest",
+    "--start", "WHERE", "Where a first run begins: earliest, latest or a time.", default="earliest"
 )
+@option("--skip", "FROM/TO", "Pass over messages between two times. Repeats.", multiple=True)
 @fields
 @shared.learning
+@history
 @option("--predictions-topic", "NAME", "Send each prediction there, keyed as its record.")
 @option("--events-topic", "NAME", "Send the events there too.")
 @option("--dead-letter-topic", "NAME", "Send each rejected message there.")
@@ -70,6 +70,8 @@ def consume(job: Job, topic: str, **options: Any) -> None:
     from streamlearn.monitor.watch import warm_up
 
     check_topic_name(topic)
+    options["start"] = start_of(options["start"])
+    options["skip"] = list(map(stretch_of, options["skip"]))
     if topic in map(options.get, _OUTPUT_TOPICS):
         raise WrongCall(
             f"Topic {topic} is both input and output, so the run would feed on itself. "
@@ -98,6 +100,8 @@ def _consume_alone(
     ).resolve()
     group = options["commit_group"]
     group = group or f"streamlearn-{topic}-{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    if options["history"] is None:
+        options["history"] = DAEMON_HISTORY
     wiring.check_paths(options)
     run = wiring.Run(job, options, conduct)
     recipe = run.session.recipe
@@ -113,6 +117,7 @@ def _consume_alone(
         group,
         until_end=options["until_end"],
         keys=_wants_keys(options),
+        skip=options["skip"],
         strict_order=recipe.late_labels,
         small_chunks=one_by_one(recipe, conduct),
     )
@@ -121,7 +126,7 @@ def _consume_alone(
     run.sinks += _daemon_sinks(job, cluster, topic, options)
     run.sinks.append(wiring.screen(job, topic, run.weights, None))
     run.announce()
-    if options["start"] == "latest" and not run.resumed:
+    if options["start"] != "earliest" and not run.resumed:
         run.runner.save(source)  # or else a crash would skip on to a later "latest"
     gc.freeze()  # what is loaded by now stays, so no collection need walk it
     run.runner.run(source)
@@ -151,7 +156,9 @@ def _consume_in_group(
     sinks = _daemon_sinks(job, cluster, topic, options)
     until_end, keys = options["until_end"], _wants_keys(options)
     try:
-        source = TopicSource(cluster, start, group, member=True, until_end=until_end, keys=keys)
+        source = TopicSource(
+            cluster, start, group, member=True, skip=options["skip"], until_end=until_end, keys=keys
+        )
         job.own(source)
         worker = Worker(cluster, state, source, conduct, sinks, options["checkpoint_seconds"])
         sinks.append(wiring.screen(job, f"{topic}, group {group}", worker.weights, None))

@@ -1,5 +1,6 @@
 """`streamlearn inspect`."""
 
+import logging
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ from streamlearn.cli.options import FILE, option
 from streamlearn.cli.process import Job, command
 from streamlearn.errors import WrongCall
 from streamlearn.run.options import Recipe
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -31,6 +34,7 @@ def inspect(job: Job, path: Path | None, group: str | None, **options: Any) -> N
     from msgspec import to_builtins
 
     from streamlearn.checkpoint import file
+    from streamlearn.checkpoint.history import history_of
     from streamlearn.run import models
     from streamlearn.run.outputs import StandardOutput
 
@@ -52,13 +56,19 @@ def inspect(job: Job, path: Path | None, group: str | None, **options: Any) -> N
     recipe, report = Recipe.restored(saved.options), to_builtins(saved.report)
     # The user's own model is a pickle, which inspecting must not load.
     weights = models.weights(None if recipe.model else models.build(recipe, saved))
+    history = [
+        {"path": str(it.path), "time": it.time.isoformat(), "records": it.records}
+        for it in (history_of(path) if path else ())
+    ]
     if sys.stdout.isatty():
         from streamlearn.display.summary import print_summary
 
         print_summary(title, report, weights["votes"])
+        for it in history:
+            log.info("Earlier: %s, after %s records.", it["path"], f"{it['records']:,}")
     else:
         about = {"options": to_builtins(saved.options), "position": saved.position}
-        StandardOutput(job.stop).event(report | weights | about)
+        StandardOutput(job.stop).event(report | weights | about | {"history": history})
 
 
 def _claim(job: Job, options: shared.Options) -> Path:

@@ -11,6 +11,7 @@ from streamlearn.cli import options as shared
 from streamlearn.cli.field_options import fields
 from streamlearn.cli.options import COUNT, FILE, option, settings
 from streamlearn.cli.process import Job, command
+from streamlearn.cli.rollback_options import history
 from streamlearn.errors import WrongCall
 from streamlearn.run.options import Conduct, one_by_one
 
@@ -19,6 +20,7 @@ from streamlearn.run.options import Conduct, one_by_one
 @click.argument("file")
 @fields
 @shared.learning
+@history
 @option("--time", "NAME", "The field with each record's time, for --late-age.")
 @shared.encoding
 @option("--epochs", "N", "Make up to N passes, until one ends converged or cycling.", type=COUNT)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from streamlearn import paths
 from streamlearn.checkpoint.file import CheckpointFile, draft_of, lock_of
+from streamlearn.checkpoint.history import History
 from streamlearn.checkpoint.run import Checkpoint
 from streamlearn.cli.options import Options, settings
 from streamlearn.cli.process import Job
@@ -81,9 +82,11 @@ class Run:
         self.store, self._init_from = None, options.get("init_from")
         recipe = recipe_of(options)
         if options.get("checkpoint"):
-            self.store = job.own(
-                CheckpointFile(options["checkpoint"], options["checkpoint_seconds"])
-            )
+            path = options["checkpoint"]
+            history = History(path, options["history"] or 0, options["history_seconds"])
+            self.store = job.own(CheckpointFile(path, options["checkpoint_seconds"], history))
+        elif options.get("history"):
+            raise WrongCall("--history has no effect without --checkpoint.")
         self.session, self.resumed = open_session(
             recipe, conduct, self.sinks, self.store, self._init_from, options["fresh"], fits
         )

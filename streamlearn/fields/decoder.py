@@ -292,6 +292,7 @@ class Decoder:
         batch.partitions = np.full(len(rows), NO_PARTITION)
         if not isinstance(chunk, Table):
             batch.partitions, batch.message_keys = chunk.partitions[rows], _chosen(chunk.keys, rows)
+            batch.message_headers = _chosen(chunk.headers, rows)
         batch.rejects = rejects = rejects_of(chunk, faults, rows, among)
         if rejects and not self._rejected:
             self._first_reject = f"{describe(rejects[0].position)}: {rejects[0].cause}"

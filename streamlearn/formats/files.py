@@ -97,7 +97,7 @@ class FileSource:
         position: Json = msgspec.to_builtins(self._position or {})
         return position
 
-    def saved(self) -> None:
+    def saved(self, position: Json) -> None:
         pass
 
     def progress(self) -> Progress:

@@ -36,7 +36,9 @@ def found_or_join(
             remedy = "Give the same options; or, as it has learned nothing, stop its workers first"
         elif blank:
             log.info("Group %s had learned nothing, so these options start it over.", group)
-            position = TopicPosition.at_start(cluster, topic, "earliest")
+            position = TopicPosition.at_start(
+                cluster, topic, "earliest" if start == "latest" else start
+            )
             if start == "latest":  # of the first founding, or what came since would be skipped
                 for partition, offset in origin_position(state).offsets.items():
                     position.offsets[partition] = max(offset, position.offsets.get(partition, 0))

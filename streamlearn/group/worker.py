@@ -104,10 +104,11 @@ class Worker:
             self.emit_news()
         return True
 
-    def save_changes(self) -> None:
+    def save_changes(self) -> bool:
         self._listen(0)
         self._team.mix()
         self._save()
+        return True
 
     def emit_news(self) -> None:
         reported, self._reported = self._reported, (self.records, self.rows)

@@ -81,6 +81,7 @@ class Batch:
     ids: Sequence[Any] | None = None
     """Each record's `--id` as JSON would hold it, or None where it has none."""
     message_keys: Sequence[bytes | None] | None = None
+    message_headers: Sequence[Any] | None = None
     times: Floats | None = None
     """Seconds, in the records' own time (NaN if unknown); only when asked for."""
     weights: Floats | None = None

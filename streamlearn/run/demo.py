@@ -80,7 +80,7 @@ class StorySource:
     def position(self) -> Json:
         return {"records": self._read}
 
-    def saved(self) -> None:
+    def saved(self, position: Json) -> None:
         pass
 
     def progress(self) -> Progress:

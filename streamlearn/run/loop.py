@@ -27,8 +27,8 @@ class Work(Protocol):
     def step(self) -> bool:
         """Read and learn a little. False once the input has ended."""
 
-    def save_changes(self) -> None:
-        """Make all that was learned durable, if it is not yet."""
+    def save_changes(self) -> bool:
+        """Make all that was learned durable, now or soon. True if it now is."""
 
     def emit_news(self) -> None:
         """Emit a report, unless nothing has changed since the last."""
@@ -68,8 +68,8 @@ class Loop:
                 return True
             now = time.monotonic()
             if self._save_seconds is not None and now >= self._save_due:
-                work.save_changes()
-                self.saved_at = time.time()
+                if work.save_changes():
+                    self.saved_at = time.time()
                 self._save_times.append(time.monotonic() - now)
                 # The least, since a save that has waited out an outage says nothing of its cost.
                 self._save_due = now + max(self._save_seconds, min(self._save_times) / SAVING_SHARE)

@@ -17,12 +17,19 @@ from streamlearn.errors import StreamlearnError
 from streamlearn.fields.decoder import Chunk
 from streamlearn.formats.chunks import FileChunk
 from streamlearn.records.options import IN_PYTHON, Reading
-from streamlearn.run.loop import Loop
+from streamlearn.run.loop import SAVING_SHARE, Loop
 from streamlearn.run.options import Conduct, Recipe
 from streamlearn.run.session import Session
 from streamlearn.stream import Json, Progress, Sink, Source
 
 log = logging.getLogger(__name__)
+
+UNNOTICED_SECONDS = 0.05
+PAUSE_SHARE = 0.004
+"""Copying a large model pauses a live run. What such pauses last beyond `UNNOTICED_SECONDS` takes
+this share of the time at most, which keeps them out of the 99th percentile."""
+BYTES_A_SECOND = 4_000_000
+"""For its pause, a save is put off by a second at most for each so many bytes."""
 
 
 def open_session(
@@ -96,6 +103,7 @@ class Runner:
         self._session, self._store = session, store
         seconds = store.interval if store else None
         self._loop = Loop(session.sinks, stopping, seconds, session.conduct.live)
+        self._next_copy = 0.0
         self._saved: tuple[int, Json] | None = None
 
     def run(self, source: Source[Chunk], again: Callable[[], Source[Chunk]] | None = None) -> None:
@@ -123,19 +131,37 @@ class Runner:
         if session.conduct.learning:
             self._loop.emit_summary(session.report(), [session])
 
-    def save(self, source: Source[Chunk]) -> None:
+    def save(self, source: Source[Chunk], wait: bool = True) -> None:
         """Outputs first, then the checkpoint, then the source's own note of its position.
 
-        A crash between any two repeats some work, and loses none.
+        A crash between any two repeats some work, and loses none. Without `wait`, the last two
+        happen in another thread.
         """
         outputs = self._loop.flush()
-        if self._store:
-            self._saved = self._session.rows, source.position()
-            saved = self._checkpoint(source.position(), outputs)
-            saved.before_unfinished = self._before_unfinished
-            file.write(self._store.path, saved)
-            source.saved()
-            self._loop.saved_at = time.time()
+        if not self._store:
+            return
+        position, now, began, cpu = (
+            source.position(),
+            time.time(),
+            time.monotonic(),
+            time.thread_time(),
+        )
+
+        def then() -> None:
+            source.saved(position)
+            self._loop.saved_at = now
+            self._next_copy = max(
+                self._next_copy, began + (time.monotonic() - began) / SAVING_SHARE
+            )
+
+        self._saved = self._session.rows, position
+        saved = self._checkpoint(position, outputs)
+        saved.before_unfinished = self._before_unfinished
+        self._store.save(saved, then, wait)
+        pause, path = time.thread_time() - cpu - UNNOTICED_SECONDS, self._store.path
+        # A small model can be slow once, while its code is loaded.
+        longest = path.stat().st_size / BYTES_A_SECOND if path.exists() else 0
+        self._next_copy = max(self._next_copy, began + min(pause / PAUSE_SHARE, longest))
 
     def _checkpoint(self, position: Json, outputs: dict[str, SavedOutput]) -> Checkpoint:
         return replace(self._session.saved(), position=position, outputs=outputs)
@@ -156,9 +182,16 @@ class Runner:
         self._session.take(*chunks)
         return True
 
-    def save_changes(self) -> None:
-        if (self.rows, self._source.position()) != self._saved:
-            self.save(self._source)
+    def save_changes(self) -> bool:
+        """A live run goes on predicting while its checkpoint is written."""
+        live = self._session.conduct.live
+        if self._store and self._store.busy():
+            return False
+        if (self.rows, self._source.position()) == self._saved:
+            return True
+        if not live or time.monotonic() >= self._next_copy:
+            self.save(self._source, wait=not live)
+        return not live
 
     def emit_news(self) -> None:
         self._session.emit_report(only_news=True)

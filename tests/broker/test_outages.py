@@ -58,7 +58,7 @@ def test_a_killed_broker_is_waited_out(private_broker, clients, monkeypatch, cap
         sending = [pool.submit(r.patient.send, r.topic, DURING) for r in relays.values()]
         saved = {}
         for client, relay in relays.items():
-            relay.source.saved()
+            relay.source.saved(relay.source.position())
             saved[client] = relay.source.position()["offsets"]["0"]
             relay.give_up()
         for relay in relays.values():

@@ -28,10 +28,15 @@ def open_sink(cluster):
 
 def predicted(count, keys=None, rows=None, ids=None):
     batch = SimpleNamespace(
-        partitions=np.full(count, 2), offsets=np.arange(count), ids=ids, message_keys=keys
+        partitions=np.full(count, 2),
+        offsets=np.arange(count),
+        ids=ids,
+        message_keys=keys,
+        message_headers=None,
     )
-    served = np.zeros(count if rows is None else len(rows), np.int64)
-    return Predictions(batch, served, ["yes"], np.full(len(served), 0.75), rows)
+    rows = np.arange(count) if rows is None else rows
+    served, likely = np.zeros(len(rows), np.int64), np.full(len(rows), 0.75)
+    return Predictions(batch, rows, ["yes"], served, likely, likely, np.zeros((len(rows), 0)), 0)
 
 
 def test_predictions_are_keyed_and_placed_as_their_input(broker, open_sink, new_topic):
@@ -51,6 +56,7 @@ def test_predictions_are_keyed_and_placed_as_their_input(broker, open_sink, new_
             "position": {"partition": 2, "offset": int(record.key)},
             "prediction": "yes",
             "probability": 0.75,
+            "score": 0.75,
         }
 
 

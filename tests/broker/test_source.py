@@ -123,7 +123,7 @@ def test_only_saved_positions_are_committed_and_show_a_lost_checkpoint(broker, c
     with reading(cluster, topic, group=group) as source:
         take(source, 3)
         assert kafka.committed(broker, group) == {}
-        source.saved()
+        source.saved(source.position())
         kafka.produce(broker, topic, [b"unsaved"])
         take(source, 1)
     assert kafka.wait_until(lambda: kafka.committed(broker, group)) == {0: 3}
@@ -143,9 +143,9 @@ def test_a_refused_commit_is_one_warning(broker, cluster, new_topic, caplog):
     with kafka.KafkaConsumer(topic, bootstrap_servers=broker.address, group_id=group) as member:
         kafka.wait_until(lambda: member.poll(200) or member.assignment(), pause=0)
         with reading(cluster, topic, group=group) as source:
-            source.saved()
+            source.saved(source.position())
             kafka.wait_until(lambda: warnings_in(caplog))
-            source.saved()
+            source.saved(source.position())
             assert values_of(take(source, 3)) == numbered(3)
     (warning,) = warnings_in(caplog)
     assert f"Cannot commit offsets as group {group}" in warning

@@ -46,8 +46,9 @@ def test_a_file_gives_the_same_events_replayed_or_consumed(broker, client):
 
     events = [without(event, "seconds") for event in consumed.lines]
     for event in events:
-        if event.get("witness"):
-            event["witness"] = list(map(as_record, event["witness"]))
+        for field in ("witness", "suspects"):
+            if event.get(field):
+                event[field] = list(map(as_record, event[field]))
     assert events == [without(event, "seconds") for event in replayed.lines]
     assert consumed.summary["state"] == "cycling"
     lines = [line | {"position": as_record(line["position"])} for line in lines_of("consumed")]
@@ -102,6 +103,18 @@ def test_output_topics_get_predictions_events_and_dead_letters(broker, client, n
     assert [strict_json(m.value) for m in events] == outcome.lines
     assert [m.value for m in dead] == [b"{bad", b"", b"", b"\xff"]
     assert [dict(m.headers)["streamlearn.offset"] for m in dead] == [b"0", b"2", b"3", b"5"]
+
+
+def test_a_prediction_carries_its_records_headers_if_they_fit(broker, client, new_topic):
+    topic, answers = new_topic(2), new_topic(config={"max.message.bytes": "5000"})
+    sent = [[("trace", b"\xff1"), ("trace", b"2")], [], [("big", bytes(9000))], [("a", b"b")]]
+    writer = kafka.producer(broker)
+    for n, value in enumerate([b"{bad", *encoded(noisy_records(4))]):
+        writer.send(topic, value, b"%d" % n, sent[n - 1], partition=n % 2).get()
+    writer.close()
+    run("consume --until-end", on(broker, topic, client), "--predictions-topic", answers)
+    received = {message.key: message.headers for message in kafka.read_all(broker, answers)}
+    assert received == {b"1": sent[0], b"2": [], b"3": [], b"4": sent[3]}
 
 
 def test_a_topic_of_bad_messages_fails_after_its_dead_letters_are_sent(broker, new_topic):
