@@ -61,11 +61,35 @@ class Backlog:
         """The first offset held of each partition that has any."""
         return {p: q.chunks[0][0].offsets[0] for p, q in self._queues.items() if q.chunks}
 
-    def take(self, step: int, fetched: Offsets, ends: Offsets) -> list[Fetched]:
+    def take(self, step: int, fetched: Offsets, ends: Offsets, until: float) -> list[Fetched]:
         """Up to `step` messages of each partition: all up to one moment, and none after it.
 
         Only messages before `ends` count. Those that are not `fetched` yet hold back later ones.
+        The moment is `until` at the latest.
         """
+        stamps, reached = self._ready(step, fetched, ends)
+        moment = min([until, *reached.values()])
+        chunks = []
+        for partition, ready in stamps.items():
+            # From the end, so that one message from a fast clock does not hold up its partition.
+            while ready and ready[-1] > moment:
+                ready.pop()
+            if ready:
+                chunk = self._queues[partition].take(len(ready))
+                others = (stamp for p, stamp in reached.items() if p != partition)
+                chunk.horizon = min([until, *others]) / 1000
+                self.last[partition] = LastMessage.of(chunk)
+                chunks.append(chunk)
+        return chunks
+
+    def moment(self, step: int, fetched: Offsets, ends: Offsets) -> float:
+        """The timestamp up to which `take` could go now."""
+        return min(self._ready(step, fetched, ends)[1].values(), default=math.inf)
+
+    def _ready(
+        self, step: int, fetched: Offsets, ends: Offsets
+    ) -> tuple[dict[int, list[float]], dict[int, float]]:
+        """The timestamps of each partition's next messages; and the last, where more follow."""
         stamps: dict[int, list[float]] = {}
         reached: dict[int, float] = {}
         for partition, offset in fetched.items():
@@ -81,16 +105,4 @@ class Backlog:
                 offset, latest = head.offsets[count - 1] + 1, stamps[partition][-1]
             if offset < end:
                 reached[partition] = latest
-        moment = min(reached.values(), default=math.inf)
-        chunks = []
-        for partition, ready in stamps.items():
-            # From the end, so that one message from a fast clock does not hold up its partition.
-            while ready and ready[-1] > moment:
-                ready.pop()
-            if ready:
-                chunk = self._queues[partition].take(len(ready))
-                others = (stamp for p, stamp in reached.items() if p != partition)
-                chunk.horizon = min(others, default=math.inf) / 1000
-                self.last[partition] = LastMessage.of(chunk)
-                chunks.append(chunk)
-        return chunks
+        return stamps, reached

@@ -46,6 +46,8 @@ class TopicPosition(msgspec.Struct, frozen=True, omit_defaults=True):
     topic_id: str | None
     offsets: Offsets
     last: dict[int, LastMessage] = {}
+    labels: "TopicPosition | None" = None
+    """In the topic of late labels, if there is one."""
 
     @classmethod
     def from_json(cls, saved: Json, topic: str) -> Self:
@@ -55,17 +57,31 @@ class TopicPosition(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.convert(saved, cls, str_keys=True)
 
     @classmethod
-    def at_start(cls, cluster: Cluster, topic: str, start: Start) -> Self:
+    def at_start(
+        cls, cluster: Cluster, topic: str, start: Start, labels: str | None = None
+    ) -> Self:
         found = cluster.require_topic(topic)
         offsets = cluster.offsets(topic, "first" if start == "earliest" else "stable")
         if isinstance(start, int):
             timed = cluster.offsets(topic, start)
             offsets |= {partition: offset for partition, offset in timed.items() if offset >= 0}
-        return cls(topic, found.id, offsets)
+        in_labels = cls.at_start(cluster, labels, start) if labels else None
+        return cls(topic, found.id, offsets, labels=in_labels)
 
     def to_json(self) -> Json:
         saved: Json = msgspec.to_builtins(self, str_keys=True, order="deterministic")
         return saved
+
+    def only(self, partition: int) -> Self:
+        last = {partition: self.last[partition]} if partition in self.last else {}
+        return msgspec.structs.replace(
+            self, offsets={partition: self.offsets[partition]}, last=last
+        )
+
+    def check_labels_topic(self, wanted: str | None) -> None:
+        if (made := self.labels.topic if self.labels else None) != wanted:
+            how = f"with --labels-topic {made}" if made else "without --labels-topic"
+            raise CannotResume(f"The model was learned {how}, so that option must stay the same.")
 
     def check_same_topic(self, found: TopicInfo | None) -> TopicInfo:
         if found is None:

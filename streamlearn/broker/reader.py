@@ -47,15 +47,20 @@ class Reader:
         self._checked_epochs: dict[int, int] = {}
         self._first_ends: Offsets = {}
         self._consumer = self._open()
-        self.seek(TopicPosition(topic, None, {}))
+        self.position, self.paused = TopicPosition(topic, None, {}), set[int]()
+        self.seek(self.position)
 
     def seek(self, position: TopicPosition, paused: Collection[int] = ()) -> None:
         """Read just these partitions. Costly, as the client drops what it had fetched ahead."""
+        paused = set(paused)
+        if not self._role.member:  # a rebalance has stopped a member's
+            for partition in self.position.offsets.keys() - (position.offsets.keys() - paused):
+                self.pause(partition)
         self.position = msgspec.structs.replace(
             position, offsets=dict(position.offsets), last=dict(position.last)
         )
         """Just after what has been fetched. It changes in place."""
-        self.paused = set(paused)
+        self.paused = paused
         self._waited: dict[int, float] = {}
         self._assign()
 

@@ -24,6 +24,7 @@ class TopicSink(Sink):
         self,
         cluster: Cluster,
         source_topic: str,
+        labels_topic: str | None = None,
         *,
         predictions_topic: str | None = None,
         events_topic: str | None = None,
@@ -33,7 +34,7 @@ class TopicSink(Sink):
         self._predictions_topic = predictions_topic
         self._events_topic = events_topic
         self._dead_letter_topic = dead_letter_topic
-        self._source_topic = source_topic
+        self._source_topic, self._labels_topic = source_topic, labels_topic
         topics = dict.fromkeys(filter(None, (predictions_topic, events_topic, dead_letter_topic)))
         replicas = cluster.require_topic(source_topic).replicas
         for topic in topics:
@@ -70,7 +71,9 @@ class TopicSink(Sink):
         if self._dead_letter_topic is None:
             return
         cause = reject.cause[:_MAX_CAUSE_CHARACTERS]
-        notes = {"cause": cause, "topic": self._source_topic, **reject.position}
+        notes: Json = {"cause": cause, "topic": self._source_topic, **reject.position}
+        if "labels_partition" in notes:
+            notes |= {"topic": self._labels_topic, "partition": notes.pop("labels_partition")}
         if reject.raw is None:
             # Passed on as it is, a tombstone would delete its key from a compacted topic.
             notes["tombstone"] = "true"

@@ -39,7 +39,8 @@ class TopicSource:
     """A `Source` of `Messages` from `start` on, across partitions in the order of their timestamps.
 
     A lone daemon reads every partition, and commits saved positions under `group`. A `member` of
-    `group` reads only what it is told to `seek`. Other partitions go on without one that is
+    `group` reads only what it is told to `seek`, and unless it `joins`, another source has
+    joined for it. Other partitions go on without one that is
     offline, unless `strict_order`, which also gives the timestamps of a single partition.
     Messages whose timestamps lie in a range of `skip` are passed over.
     """
@@ -51,6 +52,7 @@ class TopicSource:
         group: str,
         *,
         member: bool = False,
+        joins: bool = True,
         until_end: bool = False,
         keys: bool = False,
         strict_order: bool = False,
@@ -73,7 +75,7 @@ class TopicSource:
         self._stalled = False
         with ExitStack() as opened:
             self._watcher = opened.enter_context(closing(Watcher(cluster, topic)))
-            self.reader = Reader(cluster, topic, group, member=member, keys=keys)
+            self.reader = Reader(cluster, topic, group, member=member and joins, keys=keys)
             opened.callback(self.reader.close)
             if not member:
                 self._committer = opened.enter_context(closing(Committer(cluster, topic, group)))
@@ -89,27 +91,55 @@ class TopicSource:
         """Drop what is held, and read just these partitions."""
         self._backlog = Backlog(position.last)
         self._offsets = dict(position.offsets)
-        self.reader.seek(position, self._ended(position.offsets))
+        self.reader.seek(replace(position, labels=None), self._ended(position.offsets))
 
     @property
     def finished(self) -> bool:
-        return self.stop_at is not None and not any(self.lag(self._offsets).values())
+        return self.reached_by(self._offsets)
 
     def read(self, step: int | None = None) -> Sequence[Messages] | None:
         """`step` bounds the messages of each partition."""
         if self.finished and not self._member:
             return None
-        self._follow_topic()
-        step = step or max(self._limit // max(len(self._offsets), 1), self._limit // 10, 100)
-        # A member that does not poll holds up its group's rebalance.
-        due = self._member and time.monotonic() - self._fetched_at > MEMBER_POLL_SECONDS
-        if due or not ((chunks := self._release(step)) or self._skipping):
+        if self.fetch_due or not ((chunks := self.take(step)) or self._skipping):
             with suppress(Interrupted):
-                self._fetch(0 if due else QUIET_SECONDS)
-            chunks = self._release(step)
+                self.fetch(0 if self.fetch_due and self._backlog.held() else QUIET_SECONDS)
+            chunks = self.take(step)
+        return chunks
+
+    @property
+    def fetch_due(self) -> bool:
+        """A member that does not poll holds up its group's rebalance."""
+        return self._member and time.monotonic() - self._fetched_at > MEMBER_POLL_SECONDS
+
+    @property
+    def held_up(self) -> bool:
+        """Whether the next messages cannot be made JSON yet."""
+        return self._held_up_since < math.inf
+
+    def moment(self, step: int | None) -> float:
+        """The timestamp before which no message is still to come, beyond those of a `take`."""
+        self._follow_topic()
+        if self.stop_at is None and time.monotonic() - self._state.at > FRESH_SECONDS:
+            return -math.inf
+        return self._backlog.moment(*self._bounds(step))
+
+    def take(self, step: int | None, until: float = math.inf) -> list[Fetched]:
+        """What is held and next in time, up to the timestamp `until`. It fetches nothing."""
+        if until == math.inf:  # or else `moment` has just done so, and the two must agree
+            self._follow_topic()
+        last = dict(self._backlog.last)
+        taken = self._backlog.take(*self._bounds(step), until)
+        wanted = [c for c in map(self._unskipped, taken) if c.offsets] if self._skip else taken
+        if (chunks := wanted and self._as_json(wanted, not last)) is None:
+            self._backlog.put_back(taken, last)
+            self._held_up_since = min(self._held_up_since, time.monotonic())
+        else:
+            self._held_up_since = math.inf
+        self._skipping = bool(taken) and not wanted
         self._offsets = self._fetched() | self._backlog.held()
         self._note_progress()
-        return chunks
+        return chunks or []
 
     def topic_position(self) -> TopicPosition:
         """Just after the messages returned so far."""
@@ -125,6 +155,10 @@ class TopicSource:
         """How many offsets each partition is known to have beyond these."""
         ends = self.stop_at or self._ends | self._watcher.state.ends
         return {p: max(ends.get(p, 0) - offset, 0) for p, offset in offsets.items()}
+
+    def reached_by(self, offsets: Offsets) -> bool:
+        """Whether all these offsets are at `stop_at`."""
+        return self.stop_at is not None and not any(self.lag(offsets).values())
 
     def progress(self) -> Progress:
         lag = sum(self.lag(self._offsets).values())
@@ -172,7 +206,8 @@ class TopicSource:
         }
         return offsets | ended
 
-    def _fetch(self, seconds: float) -> None:
+    def fetch(self, seconds: float) -> None:
+        """Hold what comes within `seconds`."""
         reader, backlog, held = self.reader, self._backlog, self._backlog.held()
         share = HELD_BYTES / max(len(self._offsets), 1)
         ended = self._ended(reader.position.offsets)
@@ -199,7 +234,7 @@ class TopicSource:
             reader.pause(partition)
         self._fetched_at = time.monotonic()
 
-    def _release(self, step: int) -> list[Fetched]:
+    def _bounds(self, step: int | None) -> tuple[int, Offsets, Offsets]:
         """After a burst or a gap, what lies past the known ends waits for the next look."""
         fetched, ends, state = self._fetched(), self._ends, self._state
         current = state.at > self._burst_at
@@ -209,15 +244,8 @@ class TopicSource:
             ends = ends | {partition: fetched.get(partition, 0) for partition in unreadable}
         if current:
             ends = {p: max(offset, ends.get(p, 0)) for p, offset in fetched.items()}
-        last = dict(self._backlog.last)
-        taken = self._backlog.take(step, fetched, ends)
-        wanted = [c for c in map(self._unskipped, taken) if c.offsets] if self._skip else taken
-        if (chunks := wanted and self._as_json(wanted, not last)) is None:
-            self._backlog.put_back(taken, last)
-            self._held_up_since = min(self._held_up_since, time.monotonic())
-            return []
-        self._held_up_since, self._skipping = math.inf, bool(taken) and not wanted
-        return chunks
+        step = step or max(self._limit // max(len(self._offsets), 1), self._limit // 10, 100)
+        return step, fetched, ends
 
     def _unskipped(self, chunk: Fetched) -> Fetched:
         stamps = enumerate(chunk.timestamps or ())

@@ -143,6 +143,7 @@ class SavedTopicPosition(Saved):
     topic_id: str | None
     offsets: dict[Count, Count]
     last: dict[Count, SavedLastMessage] = msgspec.field(default_factory=dict)
+    labels: "SavedTopicPosition | None" = None
 
 
 class SavedPartition(Saved):
@@ -155,6 +156,8 @@ class SavedPartition(Saved):
     """How many records have shaped the learner: the origin's, then those of each partition."""
     clock: Count
     """The sum of `known` when the partition last had a record: the group's measure of time."""
+    labels: SavedTopicPosition | None = None
+    """Where the labels topic's partition of this number stands."""
 
     def check(self) -> None:
         require_ints(self.known, (max(len(self.known), 1),), "the count of known records")

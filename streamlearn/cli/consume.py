@@ -19,13 +19,15 @@ from streamlearn.run.options import Conduct, one_by_one
 
 if TYPE_CHECKING:
     from streamlearn.broker.cluster import Cluster
+    from streamlearn.broker.labelled import LabelledSource
+    from streamlearn.broker.positions import TopicPosition
     from streamlearn.broker.settings import Connection
+    from streamlearn.broker.source import TopicSource
     from streamlearn.stream import Sink
 
 _OUTPUT_TOPICS = ("predictions_topic", "events_topic", "dead_letter_topic")
 _NOT_IN_A_GROUP = {
     "model": "only our perceptron can be mixed, and nothing read from Kafka is ever unpickled",
-    "late_labels": "a record and its label may reach different workers",
     "compare": "the compared models could be neither mixed nor handed over",
     "checkpoint": "the model lives in Kafka, and `inspect --group NAME --save PATH` copies it",
     "commit_group": "the workers commit under the name of their group",
@@ -40,6 +42,7 @@ _NOT_IN_A_GROUP = {
 @shared.topic
 @option("--group", "NAME", "Share the topic and one model with the other daemons of this group.")
 @option("--commit-group", "NAME", "Commit a lone daemon's offsets under this group.")
+@option("--labels-topic", "NAME", "Late labels come on this topic. Implies --late-labels.")
 @option("--until-end", None, "Stop at the topic's present end.")
 @option(
     "--start", "WHERE", "Where a first run begins: earliest, latest or a time.", default="earliest"
@@ -72,9 +75,16 @@ def consume(job: Job, topic: str, **options: Any) -> None:
     check_topic_name(topic)
     options["start"] = start_of(options["start"])
     options["skip"] = list(map(stretch_of, options["skip"]))
-    if topic in map(options.get, _OUTPUT_TOPICS):
+    if labels := options["labels_topic"]:
+        check_topic_name(labels)
+        options["late_labels"] = True
+    if labels == topic:
         raise WrongCall(
-            f"Topic {topic} is both input and output, so the run would feed on itself. "
+            "--labels-topic is --topic. For labels on the same topic, use --late-labels."
+        )
+    for name in {topic, labels or topic}.intersection(map(options.get, _OUTPUT_TOPICS)):
+        raise WrongCall(
+            f"Topic {name} is both input and output, so the run would feed on itself. "
             "Name another topic for the output."
         )
     connection = shared.connection(options)
@@ -92,7 +102,6 @@ def _consume_alone(
 ) -> None:
     from streamlearn.broker.cluster import Cluster
     from streamlearn.broker.positions import TopicPosition, refuse_lost_checkpoint
-    from streamlearn.broker.source import TopicSource
     from streamlearn.cli import wiring
 
     path = options["checkpoint"] = (
@@ -110,18 +119,9 @@ def _consume_alone(
     cluster.require_topic(topic)
     if start is None:
         refuse_lost_checkpoint(cluster, topic, group, run.starts_over)
-        start = TopicPosition.at_start(cluster, topic, options["start"])
-    source = TopicSource(
-        cluster,
-        start,
-        group,
-        until_end=options["until_end"],
-        keys=_wants_keys(options),
-        skip=options["skip"],
-        strict_order=recipe.late_labels,
-        small_chunks=one_by_one(recipe, conduct),
-    )
-    job.own(source)
+        start = TopicPosition.at_start(cluster, topic, options["start"], options["labels_topic"])
+    small = one_by_one(recipe, conduct)
+    source = _source(job, cluster, start, group, options, small=small, member=False)
     run.sinks += wiring.output_files(job, options, run.resumed)
     run.sinks += _daemon_sinks(job, cluster, topic, options)
     run.sinks.append(wiring.screen(job, topic, run.weights, None))
@@ -138,28 +138,28 @@ def _consume_in_group(
     for name, reason in _NOT_IN_A_GROUP.items():
         if options[name]:
             raise WrongCall(f"--{name.replace('_', '-')} cannot go with --group: {reason}.")
+    if options["late_labels"] and not options["labels_topic"]:
+        raise WrongCall(
+            "--late-labels cannot go with --group: a record and its label may reach different "
+            "workers. Send the labels to a --labels-topic that is keyed and partitioned alike."
+        )
 
     from streamlearn.broker.cluster import Cluster
     from streamlearn.broker.positions import CannotResume
-    from streamlearn.broker.source import TopicSource
     from streamlearn.cli import wiring
     from streamlearn.group.founding import found_or_join
     from streamlearn.group.state_topic import CannotGoOn, StateTopic, state_topic_of
     from streamlearn.group.worker import Worker
 
-    group, recipe = options["group"], wiring.recipe_of(options)
-    if (state_topic := state_topic_of(group)) in (topic, *map(options.get, _OUTPUT_TOPICS)):
+    group, labels, recipe = options["group"], options["labels_topic"], wiring.recipe_of(options)
+    if (state_topic := state_topic_of(group)) in (topic, labels, *map(options.get, _OUTPUT_TOPICS)):
         raise WrongCall(f"Topic {state_topic} holds the group's state. Name another topic.")
     cluster = job.own(Cluster(connection, job.stopping))
     state = job.own(StateTopic(cluster, group, topic))
-    start = found_or_join(cluster, state, recipe, options["init_from"], options["start"])
+    start = found_or_join(cluster, state, recipe, options["init_from"], options["start"], labels)
     sinks = _daemon_sinks(job, cluster, topic, options)
-    until_end, keys = options["until_end"], _wants_keys(options)
     try:
-        source = TopicSource(
-            cluster, start, group, member=True, skip=options["skip"], until_end=until_end, keys=keys
-        )
-        job.own(source)
+        source = _source(job, cluster, start, group, options, small=False, member=True)
         worker = Worker(cluster, state, source, conduct, sinks, options["checkpoint_seconds"])
         sinks.append(wiring.screen(job, f"{topic}, group {group}", worker.weights, None))
         gc.freeze()
@@ -168,8 +168,39 @@ def _consume_in_group(
         raise CannotGoOn(error.cause) from error
 
 
-def _wants_keys(options: Options) -> bool:
-    return bool(options["predictions_topic"] or options["dead_letter_topic"])
+def _source(
+    job: Job,
+    cluster: "Cluster",
+    start: "TopicPosition",
+    group: str,
+    options: Options,
+    small: bool,
+    member: bool,
+) -> "TopicSource | LabelledSource":
+    from streamlearn.broker.labelled import LabelledSource
+    from streamlearn.broker.source import TopicSource
+
+    def opened(position: "TopicPosition", joins: bool) -> TopicSource:
+        source = TopicSource(
+            cluster,
+            position,
+            group,
+            member=member,
+            joins=joins,
+            until_end=options["until_end"],
+            keys=keys,
+            skip=options["skip"],
+            strict_order=options["late_labels"],
+            small_chunks=small,
+        )
+        return job.own(source)
+
+    start.check_labels_topic(options["labels_topic"])
+    keys = any(map(options.get, ("predictions_topic", "dead_letter_topic", "labels_topic")))
+    records = opened(start, joins=True)
+    if start.labels is None:
+        return records
+    return LabelledSource(records, opened(start.labels, joins=False), member)
 
 
 def _daemon_sinks(job: Job, cluster: "Cluster", topic: str, options: Options) -> list["Sink"]:
@@ -178,7 +209,7 @@ def _daemon_sinks(job: Job, cluster: "Cluster", topic: str, options: Options) ->
     if any(topics.values()):
         from streamlearn.broker.sinks import TopicSink
 
-        sinks.append(job.own(TopicSink(cluster, topic, **topics)))
+        sinks.append(job.own(TopicSink(cluster, topic, options["labels_topic"], **topics)))
     if options["metrics_port"]:
         from streamlearn.display.metrics import Metrics
 

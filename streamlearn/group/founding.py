@@ -16,7 +16,12 @@ log = logging.getLogger(__name__)
 
 
 def found_or_join(
-    cluster: Cluster, state: StateTopic, recipe: Recipe, init_from: Path | None, start: Start
+    cluster: Cluster,
+    state: StateTopic,
+    recipe: Recipe,
+    init_from: Path | None,
+    start: Start,
+    labels: str | None,
 ) -> TopicPosition:
     """Restore `state`, and return where the group's partitions begin. Raises on other options.
 
@@ -26,7 +31,7 @@ def found_or_join(
     group, topic = state.group, state.topic
     state.restore()
     if ORIGIN not in state.snapshots:
-        _found(state, recipe, init_from, TopicPosition.at_start(cluster, topic, start))
+        _found(state, recipe, init_from, TopicPosition.at_start(cluster, topic, start, labels))
     remedy = "Give the same options, or another --group"
     if _conflicts(state, recipe, init_from):
         running = cluster.ask(f"look up group {group}", lambda admin: admin.has_members(group))
@@ -37,7 +42,7 @@ def found_or_join(
         elif blank:
             log.info("Group %s had learned nothing, so these options start it over.", group)
             position = TopicPosition.at_start(
-                cluster, topic, "earliest" if start == "latest" else start
+                cluster, topic, "earliest" if start == "latest" else start, labels
             )
             if start == "latest":  # of the first founding, or what came since would be skipped
                 for partition, offset in origin_position(state).offsets.items():

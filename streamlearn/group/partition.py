@@ -40,6 +40,7 @@ class Partition:
         self.number, self.offset = number, offset
         self.last = snapshot.place.last
         """What tells the message before `offset` from one that has replaced it."""
+        self.in_labels = snapshot.place.labels
         # Reports are about the whole group, so a partition's own are never due.
         quiet = replace(conduct, every=sys.maxsize)
         relays = [_Relay(sink, number) for sink in sinks]
@@ -50,12 +51,14 @@ class Partition:
         self._report: SavedReport | None = None
         self.one_sided = self._warned = False
 
-    def take(self, messages: Messages) -> None:
+    def take(self, *chunks: Messages) -> None:
+        """Its own messages, and those of the labels topic's partition of the same number."""
         records = self.session.records
         balanced = len(self.learner.label_weights) > 1
         with steady_average(self.learner) if balanced else nullcontext():
-            self.session.take(messages)
-        self.offset = messages.offsets[-1] + 1
+            self.session.take(*chunks)
+        if chunks[0].partition == self.number:
+            self.offset = chunks[0].offsets[-1] + 1
         if self.session.records > records:
             self._known[self.number + 1] += self.session.records - records
             self._clock = int(self._known.sum())
@@ -96,7 +99,9 @@ class Partition:
         return pack(self.session, self._place())
 
     def _place(self) -> SavedPartition:
-        return SavedPartition(self.number, self.offset, self.last, self._known, self._clock)
+        return SavedPartition(
+            self.number, self.offset, self.last, self._known, self._clock, self.in_labels
+        )
 
 
 class _Relay(Sink):

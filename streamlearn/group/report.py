@@ -25,6 +25,8 @@ def group_report(states: Sequence[PartitionState]) -> Json:
     report = figures(tally, labels)
     bounds = [s.report.margin_bound for s in states if s.report.margin_bound is not None]
     verdict = _speaker(states).report
+    if late := [state.report.late_labels for state in states if state.report.late_labels]:
+        report["late_labels"] = {name: sum(it.get(name, 0) for it in late) for name in late[0]}
     return report | {
         "labels": models.by_text(report["labels"]),
         "serving": verdict.serving,

@@ -7,6 +7,7 @@ from streamlearn.group.balance import shares_of_whole
 from streamlearn.group.mix import ORIGIN, PartitionState, mix
 from streamlearn.group.partition import Partition
 from streamlearn.group.snapshot import Snapshot
+from streamlearn.records.batch import FIRST_LABELS_PARTITION
 from streamlearn.stream import Messages
 
 SHORTEST_STRIDE, LONGEST_STRIDE = 50, 10_000
@@ -40,9 +41,12 @@ class Team:
 
     def take(self, chunks: Iterable[Messages]) -> bool:
         """Whether it is time to mix."""
+        by_partition: dict[int, list[Messages]] = {}
         for chunk in chunks:
-            self.partitions[chunk.partition].take(chunk)
-            self._unmixed[chunk.partition] += len(chunk.values)
+            by_partition.setdefault(chunk.partition % FIRST_LABELS_PARTITION, []).append(chunk)
+        for number, own in by_partition.items():
+            self.partitions[number].take(*own)
+            self._unmixed[number] += sum(len(chunk.values) for chunk in own)
         return max(self._unmixed.values(), default=0) >= self.stride
 
     def mix(self) -> None:

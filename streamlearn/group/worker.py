@@ -5,13 +5,15 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from msgspec import convert
 from msgspec.structs import astuple, replace
 
 from streamlearn.broker.client import Offsets, Rebalance
 from streamlearn.broker.cluster import Cluster, Interrupted
+from streamlearn.broker.labelled import LabelledSource
 from streamlearn.broker.positions import LastMessage, TopicPosition
 from streamlearn.broker.source import SMALL_CHUNK, TopicSource
-from streamlearn.checkpoint.run import SavedLastMessage
+from streamlearn.checkpoint.run import SavedLastMessage, SavedTopicPosition
 from streamlearn.errors import StreamlearnError
 from streamlearn.group.founding import origin_position
 from streamlearn.group.mix import ORIGIN
@@ -42,12 +44,14 @@ class Worker:
         self,
         cluster: Cluster,
         state: StateTopic,
-        source: TopicSource,
+        source: TopicSource | LabelledSource,
         conduct: Conduct,
         sinks: Sequence[Sink],
         save_seconds: float,
     ) -> None:
-        self._cluster, self._state, self._source = cluster, state, source
+        self._cluster, self._state, self._input = cluster, state, source
+        self._source = source.records if isinstance(source, LabelledSource) else source
+        self._labels = source.labels if isinstance(source, LabelledSource) else None
         self._origin, self._start = state.snapshots[ORIGIN], origin_position(state)
         self._conduct, self._sinks = conduct, sinks
         self._loop = Loop(sinks, cluster.stopping, save_seconds, conduct.live)
@@ -58,7 +62,7 @@ class Worker:
         self.rows = 0
         """Messages that this process has taken."""
         self._reported = self.records, 0
-        self._saved_position(range(source.partitions)).check(cluster)
+        self._checked_position(range(self._source.partitions))
         joining = "Joining group %s after %s records. Its model is in topic %s."
         log.info(joining, state.group, f"{self.records:,}", state.name)
 
@@ -74,7 +78,8 @@ class Worker:
                 for session in sessions:
                     for notice in session.decoder.finish():
                         log.info("%s", notice)
-                self._loop.check_learned(sessions, self.records)
+                if self.records or not self.report().get("late_labels", {}).get("waiting"):
+                    self._loop.check_learned(sessions, self.records)
         self._loop.emit_summary(self.report(), sessions)
 
     @property
@@ -94,9 +99,11 @@ class Worker:
         sharing = len(team.partitions) < source.partitions
         if rebalance := source.reader.take_rebalance():
             self._rebalance(rebalance)
-        elif source.finished or (mix_due and sharing):
+        elif (source.finished and (not self._labels or self._labels.finished)) or (
+            mix_due and sharing
+        ):
             self.save_changes()
-            if team.stride < YOUNG_STRIDE and source.progress().lag:
+            if team.stride < YOUNG_STRIDE and self._input.progress().lag:
                 self._await_partners()
         elif (time.monotonic() >= self._listen_due and self._listen(0)) or mix_due:
             team.mix()
@@ -126,7 +133,7 @@ class Worker:
         return models.weights(model)
 
     def progress(self) -> Progress:
-        return self._source.progress()
+        return self._input.progress()
 
     def _save(self, commit: bool = True) -> None:
         """Outputs first, then snapshots, then offsets, so that a crash only repeats work.
@@ -136,8 +143,8 @@ class Worker:
         """
         own = self._team.partitions
         self._listen(0)
-        saved = self._saved_offsets(own)
-        if unsaved := [own[p] for p in own if own[p].offset > saved[p]]:
+        saved = self._saved_position(own)
+        if unsaved := [own[p] for p in own if _is_ahead(own[p], saved)]:
             self._loop.flush()
             self._state.publish({partition.number: partition.pack() for partition in unsaved})
         # Also those that have not moved: a commit can fail, and none is made in a rebalance.
@@ -151,19 +158,26 @@ class Worker:
         The messages must not be a local of `step`: when a poll times out, kafka-python keeps its
         callers' frames in a cycle, until the next garbage collection.
         """
-        chunks = self._source.read(stride) or ()
+        chunks = self._input.read(stride) or ()
         mix_due = self._team.take(chunks)
         self.rows += sum(len(chunk.values) for chunk in chunks)
-        position = self._source.topic_position()
+        position = self._input.topic_position()
         for number, partition in self._team.partitions.items():
             partition.offset = position.offsets[number]
             last = position.last.get(number)
             partition.last = SavedLastMessage(*astuple(last)) if last else None
+            if position.labels:
+                own = position.labels.only(number).to_json()
+                partition.in_labels = convert(own, SavedTopicPosition, str_keys=True)
         return mix_due
 
     def _saved_to_the_ends(self) -> bool:
-        ends = self._source.stop_at
-        return bool(ends and not any(self._source.lag(self._saved_offsets(ends)).values()))
+        if self._source.stop_at is None:
+            return False
+        saved = self._saved_position(self._source.stop_at)
+        if self._labels and saved.labels and not self._labels.reached_by(saved.labels.offsets):
+            return False
+        return self._source.reached_by(saved.offsets)
 
     def _saved_offsets(self, partitions: Collection[int]) -> Offsets:
         snapshots, starts = self._state.snapshots, self._start.offsets
@@ -176,7 +190,26 @@ class Worker:
         places = {p: s.place for p, s in self._state.snapshots.items() if p in partitions}
         last = {p: LastMessage(*astuple(at.last)) for p, at in places.items() if at.last}
         offsets = self._saved_offsets(partitions)
-        return replace(self._start, offsets=offsets, last=last)
+        labels = self._start.labels
+        if labels:
+            labels = replace(
+                labels, offsets={p: labels.offsets.get(p, 0) for p in partitions}, last={}
+            )
+            for own in filter(None, (place.labels for place in places.values())):
+                labels.offsets.update(own.offsets)
+                labels.last.update({p: LastMessage(*astuple(it)) for p, it in own.last.items()})
+        return replace(self._start, offsets=offsets, last=last, labels=labels)
+
+    def _checked_position(self, partitions: Collection[int]) -> TopicPosition:
+        position = self._saved_position(partitions)
+        for in_topic in filter(None, (position, position.labels)):
+            in_topic.check(self._cluster)
+        return position
+
+    def _seek(self, position: TopicPosition) -> None:
+        self._source.seek(position)
+        if self._labels and position.labels:
+            self._labels.seek(position.labels)
 
     def _rebalance(self, rebalance: Rebalance) -> None:
         """Every partition goes through its snapshot, even one that stays with this worker."""
@@ -186,22 +219,21 @@ class Worker:
             self._save(commit=False)
         inherited = (rebalance.owned - self._team.partitions.keys()) & self._state.snapshots.keys()
         self._team = Team([], self._state.snapshots, self._source.lag)
-        self._source.seek(self._saved_position(()))
+        self._seek(self._saved_position(()))
         if not rebalance.owned:
             return
         if inherited:
             time.sleep(HANDOVER_SECONDS)
         self._state.restore()
         self._listen(0)
-        position = self._saved_position(rebalance.owned)
-        position.check(self._cluster)
+        position = self._checked_position(rebalance.owned)
         snapshots = self._state.snapshots
         partitions = [
             Partition(p, offset, snapshots.get(p, self._origin), self._conduct, self._sinks)
             for p, offset in sorted(position.offsets.items())
         ]
         self._team = Team(partitions, snapshots, self._source.lag)
-        self._source.seek(position)
+        self._seek(position)
         log.info(
             "Now learning from partitions %s.", ", ".join(map(str, sorted(self._team.partitions)))
         )
@@ -226,6 +258,13 @@ class Worker:
         while awaited and (left := deadline - time.monotonic()) > 0:
             awaited -= self._listen(left)
         self._team.mix()
+
+
+def _is_ahead(partition: Partition, saved: TopicPosition) -> bool:
+    number, labels = partition.number, partition.in_labels
+    if labels and saved.labels and labels.offsets[number] > saved.labels.offsets[number]:
+        return True
+    return partition.offset > saved.offsets[number]
 
 
 @contextmanager

@@ -36,12 +36,16 @@ class Features:
 
 Position = dict[str, int]
 NO_PARTITION = -1
+FIRST_LABELS_PARTITION = 1 << 30
+"""Added to the numbers of a labels topic's partitions."""
 
 
 def position(partition: int, offset: int) -> Position:
     """Where a record stands: in a topic, or, with `NO_PARTITION`, in a file (from 1)."""
     if partition == NO_PARTITION:
         return {"record": int(offset)}
+    if partition >= FIRST_LABELS_PARTITION:
+        return {"labels_partition": int(partition) - FIRST_LABELS_PARTITION, "offset": int(offset)}
     return {"partition": int(partition), "offset": int(offset)}
 
 

@@ -12,7 +12,15 @@ from streamlearn.learner.batches import BatchSteps
 from streamlearn.learner.outcomes import REFUSED
 from streamlearn.monitor.classifier import Monitor
 from streamlearn.monitor.served import Answer, brief, likelihood_and_score
-from streamlearn.records.batch import MAX_LABELS, NO_LABEL, Batch, Label, describe, position
+from streamlearn.records.batch import (
+    FIRST_LABELS_PARTITION,
+    MAX_LABELS,
+    NO_LABEL,
+    Batch,
+    Label,
+    describe,
+    position,
+)
 from streamlearn.run.compared import Compared
 from streamlearn.run.late_labels import LateLabels, Predicted
 from streamlearn.run.options import Conduct
@@ -113,6 +121,8 @@ class OneByOne:
 
     def _take(self, row: int, x: dict[str, Any], label: Label) -> None:
         batch, late = self._batch, self._training.late_labels
+        if batch.partitions[row] >= FIRST_LABELS_PARTITION:
+            x = {}  # whatever else the message holds
         if late is None or batch.ids is None or batch.ids[row] is None:
             if late and not x:
                 raise BadRecord("it has neither features nor an id; give each label its --id")
