@@ -121,6 +121,7 @@ class Predictions:
     by_label: FloatTable
     top: int
     """How many of the likeliest labels to list. Above 0, `by_label` has all their probabilities."""
+    reasons: Sequence[list[Json]] | None = None
 
     @cached_property
     def json_lines(self) -> bytes:
@@ -153,6 +154,10 @@ class Predictions:
         ]
         if self.top:
             parts.append(member("top", pl.Series(list(map(_json, self.tops())), dtype=pl.String)))
+        if self.reasons is not None:
+            parts.append(
+                member("reasons", pl.Series(list(map(_json, self.reasons)), dtype=pl.String))
+            )
         lines = pl.concat_str([*parts, pl.lit("}\n")], ignore_nulls=True)
         text: str = pl.select(lines.str.join("")).item()
         return text.encode()

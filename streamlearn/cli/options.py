@@ -94,6 +94,7 @@ bad_records = together(
 answering = together(
     option("--threshold", "P", "Answer positive from this probability up.", type=_PROBABILITY),
     option("--top", "K", "List each prediction's K likeliest labels.", type=COUNT),
+    option("--explain", "N", "List each prediction's N strongest reasons.", type=COUNT),
 )
 answers = together(predictions, answering)
 

@@ -10,6 +10,7 @@ from river import base
 
 from streamlearn.errors import WrongCall
 from streamlearn.learner.learner import Learner
+from streamlearn.learner.reasons import Reason, reasons
 from streamlearn.learner.tables import learning_table, predicting_table
 from streamlearn.limits import MAX_FEATURES
 from streamlearn.records.frames import Frame
@@ -195,8 +196,17 @@ class Perceptron(base.Classifier):
                 return pick(weights[:, 0].tolist())
             return {label: pick(column) for label, column in self.learner.by_label(weights).items()}
 
+    def explain_one(self, x: dict[Any, Any], most: int | None = None) -> list[Reason]:
+        """The strongest reasons for the prediction, each with its `feature` and its `vote`.
+
+        All votes add up to the log odds of the predicted label against the likeliest other.
+        """
+        with self.learner.lock:
+            self.predict_one(x)
+            return reasons(self.learner, most)
+
     def debug_one(self, x: dict[Any, Any], decimals: int = 5) -> str:
-        """A table of each feature's part in the score for the predicted, or positive, label."""
+        """Each feature's part in the line's score for the predicted or positive label."""
         from river.utils.pretty import print_table
 
         learner = self.learner
@@ -206,6 +216,8 @@ class Perceptron(base.Classifier):
             weights = learner.weights(line.state.leader)[:, vector] * self.learning_rate
             record = learner.row.rows.record
             names = ["intercept", *learner.row.names(record.keys[1 : record.state.size])]
+            numbers = line.sources[len(names) : line.state.size - self.hidden]
+            names += [f"{names[at]} (present)" for at in numbers]
             names += learner.names[1 : 1 + self.hidden]
             parts: list[tuple[Any, ...]] = [
                 (str(name), value, weight, value * weight)

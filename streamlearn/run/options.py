@@ -119,6 +119,7 @@ class Conduct:
     strict: bool = False
     threshold: float | None = None
     top: int = 0
+    explain: int = 0
     epochs: int | None = None
     keep_going: bool = False
     learning: bool = True
@@ -129,4 +130,4 @@ class Conduct:
 def one_by_one(recipe: Recipe, conduct: Conduct) -> bool:
     """Whether records take a slow path, on which chunks must be small for a stop to be prompt."""
     costly = recipe.hidden > 256 or (conduct.every is not None and conduct.every < 100)
-    return bool(recipe.model or recipe.late_labels or conduct.compare or costly)
+    return bool(recipe.model or recipe.late_labels or conduct.compare or conduct.explain or costly)

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import convert
 
 from streamlearn.checkpoint.run import Checkpoint, SavedOptions, SavedProgress, SavedReport
-from streamlearn.errors import StreamlearnError, quoted
+from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.fields.decoder import Chunk, Decoder
 from streamlearn.formats.origins import reject_at
 from streamlearn.monitor.classifier import Monitor
@@ -49,6 +49,8 @@ class Session:
         model_only: bool = False,
     ) -> None:
         self.recipe, self.conduct, self.sinks = recipe, conduct, sinks
+        if conduct.explain and recipe.model:
+            raise WrongCall("--explain gives our perceptron's reasons, which --model replaces.")
         fields = saved.fields if saved else None
         self.decoder = Decoder(recipe.reading, fields, training=conduct.learning)
         if model_only:
@@ -243,7 +245,7 @@ class Session:
             self._compared,
             self._late_labels,
             own_model,
-            self.conduct if wanting else replace(self.conduct, top=0),
+            self.conduct if wanting else replace(self.conduct, top=0, explain=0),
             bool(wanting),
             reject,
             self._scaling,

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamlearn.errors import BadRecord, StreamlearnError
 from streamlearn.learner.batches import BatchSteps
 from streamlearn.learner.outcomes import REFUSED
+from streamlearn.learner.reasons import Reason, reasons
 from streamlearn.monitor.classifier import Monitor
 from streamlearn.monitor.served import Answer, brief, likelihood_and_score
 from streamlearn.records.batch import (
@@ -43,7 +44,7 @@ class Training:
 
     def begin(self, batch: Batch, horizon: float) -> "InBulk | OneByOne":
         self.monitor.watch.withhold(batch.withheld)
-        if self.own_model or self.late_labels:
+        if self.own_model or self.late_labels or self.conduct.explain:
             return OneByOne(self, batch, horizon)
         return InBulk(self, batch)
 
@@ -85,13 +86,18 @@ class InBulk:
         return Predictions(self._batch, rows, labels, served, *figures, top)
 
 
+class _Given(NamedTuple):
+    answer: Answer
+    figures: tuple[float, float]
+    """Its probability and its score."""
+    reasons: list[Reason]
+
+
 class OneByOne:
     def __init__(self, training: Training, batch: Batch, horizon: float) -> None:
         self._training, self._batch, self._horizon = training, batch, horizon
-        self._rows: list[int] = []
-        self._answers: list[Answer] = []
-        self._figures: list[tuple[float, float]] = []
-        """Each answer's probability and score."""
+        self._given: dict[int, _Given] = {}
+        """By row."""
 
     def advance(self, start: int, stop: int) -> None:
         batch, training = self._batch, self._training
@@ -115,8 +121,7 @@ class OneByOne:
                 ) from error
 
     def _reject(self, row: int, cause: str) -> None:
-        if self._rows[-1:] == [row]:  # a rejected record gets no prediction
-            del self._rows[-1], self._answers[-1], self._figures[-1]
+        self._given.pop(row, None)  # a rejected record gets no prediction
         self._training.reject(self._batch, row, cause)
 
     def _take(self, row: int, x: dict[str, Any], label: Label) -> None:
@@ -154,22 +159,22 @@ class OneByOne:
         others = [other.predict(batch, row) for other in training.compared]
         if training.late_labels and not training.late_labels.answering:
             answer, others = (None, []), [(given, (None, [])) for given, _ in others]
-        self._rows.append(row)
-        self._answers.append(answer)
-        self._figures.append(likelihood_and_score(answer, answer[0], labels))
+        most = training.conduct.explain * (answer[0] is not None)
+        why = reasons(training.monitor.model.learner, most) if most else []
+        self._given[row] = _Given(answer, likelihood_and_score(answer, answer[0], labels), why)
         place, weight = (int(batch.partitions[row]), int(batch.offsets[row])), _weight(batch, row)
         kept = brief(answer) if training.late_labels else answer
         return Predicted(x, kept, *place, batch.withheld, weight, others)
 
     def _learn(self, record: Predicted, label: Label) -> None:
         training, withheld = self._training, self._batch.withheld
-        monitor, late, place = (
-            training.monitor,
-            training.late_labels,
-            (record.partition, record.offset),
-        )
+        monitor, late, weight = training.monitor, training.late_labels, record.weight
+        if not training.own_model:
+            weight *= monitor.model.learner.label_weights.get(label, 1.0)
         monitor.watch.withhold(withheld or record.withheld)  # it may have waited since then
-        monitor.learn_served(record.x, label, record.weight, record.served, *place)
+        monitor.learn_served(
+            record.x, label, weight, record.served, record.partition, record.offset
+        )
         monitor.watch.withhold(withheld)
         if label is None:
             return
@@ -181,7 +186,8 @@ class OneByOne:
             other.learn(x, answer, label, record.weight)
 
     def finish(self) -> Predictions | None:
-        training, answers = self._training, self._answers
+        training, given = self._training, self._given.values()
+        answers = [one.answer for one in given]
         if not training.with_predictions:
             return None
         labels = training.monitor.watch.labels.values
@@ -191,10 +197,11 @@ class OneByOne:
         for row, (_, pairs) in enumerate(answers if training.conduct.top else ()):
             by_label[row, [places[name] for name, _ in pairs]] = [p for _, p in pairs]
         served = np.array([NO_LABEL if a[0] is None else places[a[0]] for a in answers], np.int64)
-        probabilities, scores = np.reshape(self._figures, (-1, 2)).T
-        rows, top = np.array(self._rows, np.int64), training.conduct.top
+        probabilities, scores = np.reshape([one.figures for one in given], (-1, 2)).T
+        rows, top = np.fromiter(self._given, np.int64), training.conduct.top
+        why = [one.reasons for one in given] if training.conduct.explain else None
         return Predictions(
-            self._batch, rows, list(places), served, probabilities, scores, by_label, top
+            self._batch, rows, list(places), served, probabilities, scores, by_label, top, why
         )
 
 
