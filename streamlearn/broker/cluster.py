@@ -59,6 +59,8 @@ class Cluster:
         self._seen_at: dict[str, float] = {}
         if connection.mechanism == "PLAIN" and not connection.uses_tls:
             log.warning("SASL_PLAINTEXT with PLAIN sends the password unencrypted.")
+        if connection.tokens and not connection.uses_tls:
+            log.warning("SASL_PLAINTEXT with OAUTHBEARER sends the token unencrypted.")
         self._retry(self._connected_admin, START_SECONDS)
         try:
             self._retry(self._reach_advertised_broker, ADVERTISED_SECONDS)
@@ -204,7 +206,12 @@ class Cluster:
         except Retriable as error:
             answering_server(connection, servers[:1])  # it may just have died
             remedy = "no more than its version. Check --security-protocol: it may want a login"
-            if connection.uses_sasl:
+            if connection.tokens:
+                remedy = (
+                    "it refused the token. Check that it has not expired, any --sasl-extension, "
+                    f"and that this port speaks {connection.security_protocol} with OAUTHBEARER"
+                )
+            elif connection.uses_sasl:
                 remedy = (
                     f"it refused the login of {quoted(connection.sasl_username)} by "
                     f"{connection.mechanism}. Check the user name, the password and "

@@ -1,8 +1,12 @@
 """The interface of `client`, on confluent-kafka."""
 
+import threading
+import time
 import uuid
+import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -16,8 +20,10 @@ from streamlearn.stream import Headers
 
 _LOGGER = client.redirect_log("confluent_kafka")
 _TIMEOUT = {"request_timeout": client.REQUEST_SECONDS}
+_TOKEN_SECONDS = 1.0
 _RETRIABLE_LOCAL_ERRORS = {
     KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._AUTHENTICATION,  # the next token may be accepted
     KafkaError._DESTROY,
     KafkaError._DESTROY_BROKER,
     KafkaError._MAX_POLL_EXCEEDED,
@@ -52,7 +58,25 @@ def _config(connection: Connection, servers: Sequence[str]) -> dict[str, Any]:
         "ssl.key.password": connection.ssl_password,
         "topic.metadata.refresh.interval.ms": client.METADATA_MS,
     }
+    if tokens := connection.tokens:
+        # Told that each token is about to expire, the library keeps asking for the newest.
+        rest = "streamlearn", connection.extensions
+        config["oauth_cb"] = lambda _: (tokens.current, time.time() + _TOKEN_SECONDS, *rest)
     return {name: value for name, value in config.items() if value is not None}
+
+
+def _keep_polling(connection: Connection, poll: Callable[[], object]) -> None:
+    """The library takes a token only while it is polled. This lasts as long as `poll`'s object."""
+    reference = weakref.WeakMethod(poll)
+
+    def run() -> None:
+        while alive := reference():
+            alive()
+            del alive
+            time.sleep(_TOKEN_SECONDS / 4)
+
+    if connection.tokens:
+        threading.Thread(target=run, name="streamlearn-tokens", daemon=True).start()
 
 
 def _ours(error: Any) -> BrokerError:
@@ -89,11 +113,21 @@ class Admin:
     def __init__(self, connection: Connection, servers: Sequence[str]) -> None:
         self._config = _config(connection, servers)
         self._committers: dict[str, Any] = {}
+        self._committing = threading.Lock()
         self._admin = admin.AdminClient(self._config)
+        _keep_polling(connection, self._poll)
         try:
             self._first_metadata = self._admin.list_topics(timeout=client.REQUEST_SECONDS)
         finally:
             self._admin.poll(0)  # Log lines queue up until they are polled.
+
+    def _poll(self) -> None:
+        self._admin.poll(0)
+        if self._committing.acquire(blocking=False):  # a commit needs to see its own errors
+            for committer in list(self._committers.values()):
+                with suppress(KafkaException):
+                    committer.poll(0)
+            self._committing.release()
 
     def brokers(self) -> list[str]:
         return [server_at(it.host, it.port) for it in self._first_metadata.brokers.values()]
@@ -159,21 +193,23 @@ class Admin:
     @_translated()
     def _as_group(self, group: str, call: Callable[[Any], list[Any]]) -> list[Any]:
         """Through a consumer: the admin client's calls can abort the process in a restart."""
-        if group not in self._committers:
-            milliseconds = int(client.REQUEST_SECONDS * 1000)
-            config = {
-                "enable.auto.commit": False,
-                "group.id": group,
-                "session.timeout.ms": milliseconds,  # how long a commit waits for a coordinator
-                "socket.timeout.ms": milliseconds,
-            }
-            self._committers[group] = confluent.Consumer(self._config | config)
-        try:
-            places = call(self._committers[group])
-        finally:
-            # A missing right shows only here, while the call just times out.
-            if (event := self._committers[group].poll(0)) is not None:
-                raise _ours(event.error())
+        with self._committing:
+            if (committer := self._committers.get(group)) is None:
+                milliseconds = int(client.REQUEST_SECONDS * 1000)
+                config = {
+                    "enable.auto.commit": False,
+                    "group.id": group,
+                    "session.timeout.ms": milliseconds,  # how long a commit waits for a coordinator
+                    "socket.timeout.ms": milliseconds,
+                }
+                committer = self._committers[group] = confluent.Consumer(self._config | config)
+                committer.poll(0)  # for a token
+            try:
+                places = call(committer)
+            finally:
+                # A missing right shows only here, while the call just times out.
+                if (event := committer.poll(0)) is not None:
+                    raise _ours(event.error())
         for place in places:
             if place.error:
                 raise _ours(place.error)
@@ -181,8 +217,14 @@ class Admin:
 
     def close(self) -> None:
         """The library closes an admin client when it is collected, and has no other way."""
-        for committer in self._committers.values():
-            client.close_promptly(committer.close)
+        committers, self._committers = self._committers, {}
+
+        def close(committer: Any) -> None:
+            with self._committing:
+                committer.close()
+
+        for committer in committers.values():
+            client.close_promptly(partial(close, committer))
 
 
 class Consumer:
@@ -305,6 +347,10 @@ class Producer:
             "socket.timeout.ms": client.WRITE_MS,
         }
         self._producer = confluent.Producer(_config(connection, servers) | config)
+        _keep_polling(connection, self._poll)
+
+    def _poll(self) -> None:
+        self._producer.poll(0)
 
     @_translated()
     def send(

@@ -13,10 +13,12 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import ConfigResource, OffsetSpec
 from kafka.cluster import ClusterMetadata
 from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from streamlearn.broker import client
 from streamlearn.broker.client import BrokerError, Fetched, Offsets, Rebalance, Retriable
 from streamlearn.broker.settings import Connection, server_at
+from streamlearn.broker.tokens import Tokens
 from streamlearn.stream import Headers
 
 client.redirect_log("kafka")
@@ -28,7 +30,19 @@ _STUCK_JOIN_SECONDS = client.SESSION_MS / 1000 + 5
 """A sound join waits out a dead member's session at most. On a busy machine one can get lost."""
 
 
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, tokens: Tokens, extensions: dict[str, str]) -> None:
+        self._tokens, self._extensions = tokens, extensions
+
+    def token(self) -> str:
+        return self._tokens.current
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+
 def _config(connection: Connection, servers: Sequence[str]) -> dict[str, Any]:
+    tokens = connection.tokens
     return {
         "bootstrap_servers": servers[0],  # a frozen one among them would use up the time-out
         "bootstrap_timeout_ms": client.REQUEST_SECONDS * 1000,
@@ -38,6 +52,7 @@ def _config(connection: Connection, servers: Sequence[str]) -> dict[str, Any]:
         "reconnect_backoff_max_ms": client.RECONNECT_MS,
         "security_protocol": connection.security_protocol,
         "sasl_mechanism": connection.mechanism,
+        "sasl_oauth_token_provider": tokens and _TokenProvider(tokens, connection.extensions),
         "sasl_plain_username": connection.sasl_username,
         "sasl_plain_password": connection.sasl_password,
         "ssl_context": connection.tls_context() if connection.uses_tls else None,

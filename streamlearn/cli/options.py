@@ -150,7 +150,7 @@ def connecting(required: bool = True) -> Decorator:
             "PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.",
             default="PLAINTEXT",
         ),
-        option("--sasl-mechanism", "NAME", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."),
+        option("--sasl-mechanism", "NAME", "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER."),
         option("--sasl-username", "NAME", "The login."),
         option(
             "--sasl-password-file",
@@ -158,6 +158,9 @@ def connecting(required: bool = True) -> Decorator:
             "Holds its password; or set STREAMLEARN_SASL_PASSWORD.",
             type=FILE,
         ),
+        option("--sasl-token-file", "PATH", "Holds an OAUTHBEARER token, kept fresh.", type=FILE),
+        option("--sasl-token-command", "COMMAND", "Prints one, and is run again to renew it."),
+        option("--sasl-extension", "KEY=VALUE", "Goes with the token. Repeats.", multiple=True),
         option("--ssl-cafile", "PATH", "Certificates to trust, in place of the system's."),
         option("--ssl-certfile", "PATH", "A client certificate."),
         option("--ssl-keyfile", "PATH", "Its key."),

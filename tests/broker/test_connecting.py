@@ -10,7 +10,7 @@ import pytest
 
 from streamlearn.broker.cluster import Cluster
 from streamlearn.broker.publisher import publish
-from streamlearn.broker.settings import SASL_MECHANISMS, Connection
+from streamlearn.broker.settings import PASSWORD_MECHANISMS, Connection
 from streamlearn.errors import StreamlearnError, WrongCall
 from tests.broker.support import drain, never, numbered, reading, values_of
 from tests.cli_support import own_folder, start
@@ -38,7 +38,7 @@ def round_trip(connection, topic):
             return values_of(drain(source))
 
 
-@pytest.mark.parametrize("mechanism", SASL_MECHANISMS)
+@pytest.mark.parametrize("mechanism", PASSWORD_MECHANISMS)
 def test_each_login_works_and_leaks_nothing(login, mechanism, new_topic, caplog, capfd):
     caplog.set_level(logging.DEBUG)
     assert round_trip(replace(login, sasl_mechanism=mechanism), new_topic()) == numbered(5)
