@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -49,23 +49,29 @@ def run(*command: str | Path, cwd: Path) -> None:
         raise BrokerUnavailable(f"`{command[0]}` failed:\n{(done.stdout + done.stderr)[-2000:]}")
 
 
-def fetch_jars() -> Path:
-    """The folder of Kafka's jars in the user's cache, which the first caller fills."""
+def fetched(name: str, fetch: Callable[[Path], None]) -> Path:
+    """A folder in the user's cache. The first caller's `fetch` makes it, as `jars` in a folder."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamlearn"
-    jars = cache / f"kafka-{KAFKA_VERSION}"
+    jars = cache / name
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "kafka.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not jars.exists():
-            require("mvn", "Maven, which fetches Kafka (Debian: maven)")
-            print(f"Fetching Kafka {KAFKA_VERSION} into {jars}, once.", file=sys.stderr)
+            require("mvn", f"Maven, which fetches {name} (Debian: maven)")
+            print(f"Fetching {name} into {jars}, once.", file=sys.stderr)
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                project = Path(scratch)
-                (project / "pom.xml").write_text(POM)
-                goal = "dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=jars"
-                run("mvn", "-B", "-q", *goal.split(), cwd=project)
-                (project / "jars").rename(jars)
+                fetch(Path(scratch))
+                (Path(scratch) / "jars").rename(jars)
     return jars
+
+
+def fetch_jars() -> Path:
+    def fetch(project: Path) -> None:
+        (project / "pom.xml").write_text(POM)
+        goal = "dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=jars"
+        run("mvn", "-B", "-q", *goal.split(), cwd=project)
+
+    return fetched(f"kafka-{KAFKA_VERSION}", fetch)
 
 
 def free_ports(count: int) -> list[int]:

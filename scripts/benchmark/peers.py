@@ -2,12 +2,14 @@
 
 python peers.py river FILE
 python peers.py confluent|quix SERVER TOPIC COUNT [PREDICTIONS_TOPIC]
+python peers.py avro SERVER TOPIC COUNT REGISTRY
 """
 
 import csv
 import gc
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from uuid import uuid4
 
@@ -54,16 +56,24 @@ def river(learner: Learner, path: str) -> None:
             learner.step(dict(zip(names, map(float, row), strict=False)), label)
 
 
-def confluent(learner: Learner, server: str, topic: str, count: str, output: str = "") -> None:
+def confluent(
+    learner: Learner,
+    server: str,
+    topic: str,
+    count: str,
+    output: str = "",
+    decode: Callable[[bytes], dict] | None = None,
+) -> None:
     import orjson
     from confluent_kafka import Consumer, Producer, TopicPartition
 
+    decode = decode or orjson.loads
     consumer = Consumer({"bootstrap.servers": server, "group.id": uuid4().hex, **CONSUMER})
     consumer.assign([TopicPartition(topic, 0, 0)])
     producer = Producer({"bootstrap.servers": server, **PRODUCER})
     while left := int(count) - learner.records:
         for message in consumer.consume(min(left, 2000), 1):
-            x = orjson.loads(message.value())
+            x = decode(message.value())
             probability = learner.step(x, x.pop("_label") == 1)
             if output:
                 line = prediction(probability, message.partition(), message.offset())
@@ -71,6 +81,16 @@ def confluent(learner: Learner, server: str, topic: str, count: str, output: str
         producer.poll(0)
     producer.flush()
     consumer.close()
+
+
+def avro(learner: Learner, server: str, topic: str, count: str, registry: str) -> None:
+    from confluent_kafka.schema_registry import SchemaRegistryClient
+    from confluent_kafka.schema_registry.avro import AvroDeserializer
+    from confluent_kafka.serialization import MessageField, SerializationContext
+
+    deserializer = AvroDeserializer(SchemaRegistryClient({"url": registry}))
+    context = SerializationContext(topic, MessageField.VALUE)
+    confluent(learner, server, topic, count, decode=lambda value: deserializer(value, context))
 
 
 def quix(learner: Learner, server: str, topic: str, count: str, output: str = "") -> None:
@@ -103,5 +123,6 @@ def quix(learner: Learner, server: str, topic: str, count: str, output: str = ""
 if __name__ == "__main__":
     gc.disable()
     learner = Learner()
-    {"river": river, "confluent": confluent, "quix": quix}[sys.argv[1]](learner, *sys.argv[2:])
+    peers = {"river": river, "confluent": confluent, "avro": avro, "quix": quix}
+    peers[sys.argv[1]](learner, *sys.argv[2:])
     print(json.dumps({"records": learner.records, "accuracy": learner.right / learner.records}))

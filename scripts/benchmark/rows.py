@@ -52,6 +52,11 @@ def topic_rows(topics: Topics, seed: int, scale: float) -> Iterator[Row]:
         yield Row(f"consume-{name}", door, ours, peers, reaches[0])
         ours = topics.consume(backlog, producing, "--client", "confluent")
         yield Row(f"confluent-{name}", f"{door}, `--client confluent`", ours, peers, reaches[1])
+    backlog = Records("numbers", 1_000_000, seed).times(scale)
+    peers = (topics.avro_peer(backlog),)
+    yield Row("consume-avro", "`consume`, Avro", topics.consume_avro(backlog), peers, 2)
+    ours = topics.consume_avro(backlog, "--client", "confluent")
+    yield Row("confluent-avro", "`consume`, Avro, `--client confluent`", ours, peers, 2)
 
 
 def library_rows(seed: int, scale: float) -> Iterator[Row]:

@@ -15,6 +15,9 @@ from uuid import uuid4
 import numpy as np
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
 
 from scripts.benchmark.data import JSON_LABEL, Records
 from scripts.benchmark.files import PEERS, run_learner
@@ -27,6 +30,7 @@ from scripts.benchmark.measure import (
 )
 from scripts.benchmark.peers import CONSUMER, PRODUCER
 from scripts.kafka_broker import KafkaBroker
+from scripts.schema_registry import SchemaRegistry
 
 GROUP_PARTITIONS = 4
 LIVE_RATE = 1000
@@ -42,6 +46,7 @@ class Topics:
         self._folder = folder
         self._cleanup = cleanup
         self._backlogs: dict[tuple[Records, int], str] = {}
+        self._avro_backlogs: dict[Records, str] = {}
 
     def consume(
         self, records: Records, producing: bool, *options: str, partitions: int = 1
@@ -69,6 +74,20 @@ class Topics:
                 return run_learner([*command, output], records.count)
 
         return Contender(_PEER_NAMES[name], records.count, run)
+
+    def consume_avro(self, records: Records, *options: str) -> Contender:
+        def run() -> Measurement:
+            command = [*self._consuming(self._avro_backlog(records)), "--until-end", *options]
+            return run_learner([*command, "--schema-registry", self._registry], records.count)
+
+        return Contender(" ".join(["consume --schema-registry", *options]), records.count, run)
+
+    def avro_peer(self, records: Records) -> Contender:
+        def run() -> Measurement:
+            command = [*PEERS, "avro", self._server, self._avro_backlog(records), records.count]
+            return run_learner([*command, self._registry], records.count)
+
+        return Contender("confluent-kafka loop with AvroDeserializer", records.count, run)
 
     def publish(self, records: Records) -> Contender:
         def run() -> Measurement:
@@ -132,6 +151,10 @@ class Topics:
         return self._cleanup.enter_context(KafkaBroker()).address
 
     @cached_property
+    def _registry(self) -> str:
+        return self._cleanup.enter_context(SchemaRegistry()).url
+
+    @cached_property
     def _reader(self) -> Consumer:
         reader = Consumer({"bootstrap.servers": self._server, "group.id": uuid4().hex, **CONSUMER})
         self._cleanup.callback(reader.close)
@@ -173,6 +196,20 @@ class Topics:
             # A new broker sets up its offsets topic when first asked: no contender is to pay that.
             run_process([*PEERS, "confluent", self._server, topic, 1])
         return self._backlogs[records, partitions]
+
+    def _avro_backlog(self, records: Records) -> str:
+        if records not in self._avro_backlogs:
+            topic = self._avro_backlogs[records] = self._new_topic()
+            fields = [
+                {"name": name, "type": "int" if name == JSON_LABEL else "double"}
+                for name in json.loads(next(self._lines(records)))
+            ]
+            schema = json.dumps({"type": "record", "name": "Row", "fields": fields})
+            serializer = AvroSerializer(SchemaRegistryClient({"url": self._registry}), schema)
+            context = SerializationContext(topic, MessageField.VALUE)
+            self._fill(topic, (serializer(json.loads(x), context) for x in self._lines(records)))
+            run_process([*PEERS, "avro", self._server, topic, 1, self._registry])  # as above
+        return self._avro_backlogs[records]
 
     def _length(self, topic: str) -> int:
         return self._reader.get_watermark_offsets(TopicPartition(topic, 0), TIMEOUT)[1]

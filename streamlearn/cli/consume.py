@@ -13,6 +13,7 @@ from streamlearn.cli import options as shared
 from streamlearn.cli.field_options import fields
 from streamlearn.cli.options import Options, option, settings
 from streamlearn.cli.process import Job, command
+from streamlearn.cli.registry_options import decoding_of, schema_registry
 from streamlearn.cli.rollback_options import DAEMON_HISTORY, history, start_of, stretch_of
 from streamlearn.errors import WrongCall
 from streamlearn.run.options import Conduct, one_by_one
@@ -57,9 +58,10 @@ _NOT_IN_A_GROUP = {
 @option("--metrics-port", "PORT", "Serve /metrics and /health.", type=click.IntRange(1, 65535))
 @option("--metrics-host", "HOST", "The address to serve them on.", default="127.0.0.1")
 @shared.connecting()
+@schema_registry
 @command
 def consume(job: Job, topic: str, **options: Any) -> None:
-    """Learn from a Kafka topic of JSON records, until stopped.
+    """Learn from a Kafka topic of JSON, Avro or Protobuf records, until stopped.
 
     Unless --checkpoint says otherwise, it saves to streamlearn-TOPIC.ckpt in this folder.
     With --group, it saves to the topic streamlearn-NAME-state, and needs no disk.
@@ -87,6 +89,7 @@ def consume(job: Job, topic: str, **options: Any) -> None:
             f"Topic {name} is both input and output, so the run would feed on itself. "
             "Name another topic for the output."
         )
+    options["decoding"] = decoding_of(options)
     connection = shared.connection(options)
     conduct = settings(Conduct, options, live=not options["until_end"])
     if conduct.live:
@@ -192,6 +195,7 @@ def _source(
             skip=options["skip"],
             strict_order=options["late_labels"],
             small_chunks=small,
+            as_json=options["decoding"](position.topic),
         )
         return job.own(source)
 

@@ -19,7 +19,7 @@ def read_avro(
     try:
         import fastavro
 
-        from streamlearn.formats.avro_values import json_texts
+        from streamlearn.formats.avro_values import json_text
     except ImportError as error:
         raise StreamlearnError(
             f"{name} is Avro, which needs an extra: pip install 'streamlearn[avro]'"
@@ -28,7 +28,7 @@ def read_avro(
     file.seek(0)
     try:
         rest = islice(fastavro.reader(file), records, None)
-        while values := json_texts(islice(rest, rows)):
+        while values := list(map(json_text, islice(rest, rows))):
             first, records = records + 1, records + len(values)
             chunk = JsonLines(NO_PARTITION, range(first, records + 1), values)
             yield chunk, records, file.tell() / size

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -12,16 +11,14 @@ from fastavro.read import LOGICAL_READERS
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-def json_texts(records: Iterable[Any]) -> list[bytes]:
-    """One JSON text for each value that fastavro has read.
+def json_text(record: Any) -> bytes:
+    """A value that fastavro has read, as JSON.
 
     A union is its value, an enum its symbol, and a decimal a number. Dates and times are ISO 8601,
     bytes are base64, and NaN is null.
     """
-    return [
-        _encode(_finite(record)) if b"null" in (text := _encode(record)) else text
-        for record in records
-    ]
+    text = _encode(record)
+    return _encode(_finite(record)) if b"null" in text else text
 
 
 def _finite(value: Any) -> Any:

@@ -1,0 +1,72 @@
+"""Avro messages as JSON. Each is read with the schema that wrote it."""
+
+import json
+from io import BytesIO
+from typing import Any
+
+import fastavro
+
+from streamlearn.errors import BadRecord, quoted
+from streamlearn.formats.avro_values import json_text
+from streamlearn.registry.api import BadSchema, Schema
+from streamlearn.registry.lookup import Reader
+
+
+def reader(schema: Schema) -> Reader:
+    """Raises `BadSchema`."""
+    named: dict[str, Any] = {}
+    try:
+        for text in (*schema.references.values(), schema.text):
+            # Only a record is parsed once for all, so the schema becomes the field of one.
+            field = {"name": "value", "type": json.loads(text, object_hook=_without_default)}
+            parsed = fastavro.parse_schema(
+                {"type": "record", "name": "StreamlearnMessage", "fields": [field]}, named
+            )
+        endless = any(_has_endless_array(kind, named) for kind in named.values())
+    except Exception as error:  # fastavro raises many kinds
+        raise BadSchema(f"it is not valid Avro ({quoted(str(error), 100)})") from None
+    if endless:
+        raise BadSchema("it has an array whose items take no bytes, and so could have no end")
+
+    def read(body: bytes) -> bytes:
+        stream = BytesIO(body)
+        try:
+            message: Any = fastavro.schemaless_reader(stream, parsed)
+            text = json_text(message["value"])
+        except Exception as error:
+            raise _damaged(type(error).__name__) from None
+        if stream.tell() < len(body):
+            raise _damaged("bytes are left over")
+        return text
+
+    return read
+
+
+def _damaged(how: str) -> BadRecord:
+    return BadRecord(f"it does not fit its Avro schema ({how}); check its producer")
+
+
+def _without_default(member: dict[str, Any]) -> dict[str, Any]:
+    """Defaults play no part in reading, and fastavro refuses some that registries accept."""
+    member.pop("default", None)
+    return member
+
+
+def _has_endless_array(kind: Any, named: dict[str, Any]) -> bool:
+    if isinstance(kind, list):
+        return any(_has_endless_array(branch, named) for branch in kind)
+    if not isinstance(kind, dict):
+        return False
+    if kind["type"] == "array" and _takes_no_bytes(kind["items"], named):
+        return True
+    fields = [field["type"] for field in kind.get("fields", ())]
+    return _has_endless_array([*fields, kind.get("items"), kind.get("values")], named)
+
+
+def _takes_no_bytes(kind: Any, named: dict[str, Any]) -> bool:
+    kind = named.get(kind, {"type": kind}) if isinstance(kind, str) else kind
+    if not isinstance(kind, dict):
+        return False
+    if kind["type"] == "record":
+        return all(_takes_no_bytes(field["type"], named) for field in kind["fields"])
+    return bool(kind["type"] == "null" or (kind["type"] == "fixed" and not kind["size"]))
