@@ -18,7 +18,7 @@ from streamlearn.errors import StreamlearnError, WrongCall
 from streamlearn.run.options import Conduct
 
 if TYPE_CHECKING:
-    from streamlearn.serve.following import ModelSource
+    from streamlearn.serve.sources import Origin
 
 log = logging.getLogger(__name__)
 
@@ -61,16 +61,16 @@ def _serve(job: Job, path: Path | None, options: Options) -> None:
     from streamlearn.serve import app
     from streamlearn.serve.access import Access
     from streamlearn.serve.following import Follower
+    from streamlearn.serve.loader import Loader
     from streamlearn.serve.predictor import Predictor
 
     access = Access(options["host"], shared.secret("token", options))
-    source = job.own(_source(job, path, options))
-    conduct = shared.settings(Conduct, options, learning=False)
-    follower = job.own(
-        Follower(source, lambda saved: Predictor(saved, source.name, conduct, options["id"]))
-    )
-    job.callback(job.stop)  # first, so that the follower gives up waiting for Kafka
+    origin, conduct = _origin(path, options), shared.settings(Conduct, options, learning=False)
     listener = job.own(access.listen(options["port"]))
+    loader = job.own(Loader(origin, job.stopping))
+    follower = job.own(Follower(loader, lambda saved: Predictor(saved, conduct, options["id"])))
+    job.callback(job.stop)  # first, so that the follower gives up waiting
+    loader.open()
     importlib.import_module("polars")  # cuts words that are not ASCII
     follower.look()
     if isinstance(follower.error, Pickled):
@@ -78,7 +78,7 @@ def _serve(job: Job, path: Path | None, options: Options) -> None:
     if follower.predictor is None:
         warm_up()
     host, port = listener.getsockname()[:2]
-    log.info("Serving %s at http://%s:%d", source.name, f"[{host}]" if ":" in host else host, port)
+    log.info("Serving %s at http://%s:%d", origin, f"[{host}]" if ":" in host else host, port)
     # An answer takes the interpreter back from a reload several times, each after this long.
     job.callback(sys.setswitchinterval, sys.getswitchinterval())
     sys.setswitchinterval(0.0002)
@@ -88,15 +88,16 @@ def _serve(job: Job, path: Path | None, options: Options) -> None:
         app.run(app.Api(follower, access).app, listener)
 
 
-def _source(job: Job, path: Path | None, options: Options) -> "ModelSource":
-    from streamlearn.broker.cluster import Cluster
-    from streamlearn.serve.following import FileSource, GroupSource
+def _origin(path: Path | None, options: Options) -> "Origin":
+    from streamlearn.group.state_topic import state_topic_of
+    from streamlearn.serve.sources import Group
 
-    origin = click.get_current_context().get_parameter_source("group")
-    if path and origin is click.core.ParameterSource.COMMANDLINE:
+    source = click.get_current_context().get_parameter_source("group")
+    if path and source is click.core.ParameterSource.COMMANDLINE:
         raise WrongCall("Give a checkpoint or --group, not both.")
     if path:
-        return FileSource(path)
+        return path
     if options["group"] is None or not options["bootstrap_server"]:
         raise WrongCall("Give a checkpoint, or --group with --bootstrap-server.")
-    return GroupSource(job.own(Cluster(shared.connection(options), job.stopping)), options["group"])
+    state_topic_of(options["group"])  # which checks the name
+    return Group(options["group"], shared.connection(options))

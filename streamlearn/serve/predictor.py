@@ -9,7 +9,6 @@ import numpy as np
 from streamlearn.checkpoint.run import Checkpoint
 from streamlearn.fields.decoder import Decoder
 from streamlearn.learner.batches import BatchSteps
-from streamlearn.persistence.files import check_can_answer, learner_of
 from streamlearn.records.batch import NO_LABEL
 from streamlearn.run import models
 from streamlearn.run.options import Conduct, Recipe
@@ -17,13 +16,9 @@ from streamlearn.stream import Json, Predictions
 
 
 class Predictor:
-    """For one thread at a time. Raises `StreamlearnError` if the checkpoint cannot answer."""
+    """For one thread at a time. The checkpoint must hold our perceptron."""
 
-    def __init__(
-        self, saved: Checkpoint, name: object, conduct: Conduct, id_field: str | None
-    ) -> None:
-        learner_of(saved, name)
-        check_can_answer(saved, name)
+    def __init__(self, saved: Checkpoint, conduct: Conduct, id_field: str | None) -> None:
         recipe = Recipe.restored(saved.options)
         reading = replace(recipe.reading, id=id_field or recipe.reading.id)
         self._decoder = Decoder(reading, saved.fields, training=False)

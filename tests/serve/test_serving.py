@@ -1,11 +1,13 @@
 """`streamlearn serve` as a process, asked over loopback."""
 
 import json
+import os
 import re
 import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -190,11 +192,12 @@ def test_a_token_guards_all_but_the_status_and_reaches_no_log():
     assert "sesame" not in outcome.err + outcome.out
 
 
-def test_wrong_calls_are_refused_before_serving():
+def test_wrong_calls_are_refused_before_serving(dead_address):
     assert "bearer token" in refused("serve model.ckpt --host 0.0.0.0", status=2)
     Path("token").write_text("\n")
     assert "not empty" in refused("serve model.ckpt --token-file token", status=2)
     assert "--bootstrap-server" in refused("serve --group g", status=2)
+    assert dead_address in refused("serve --port 0 --group g --bootstrap-server", dead_address)
     assert "not both" in refused("serve model.ckpt --group g", status=2)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "free --port" in refused("serve model.ckpt --port", taken.getsockname()[1])
@@ -219,6 +222,31 @@ def test_a_damaged_or_missing_file_leaves_the_last_good_model_serving():
         server.until_health(status="ok", records=200, problem=None)
         assert server.predict(records) == predicted(path, records) != lines
         assert "last good model" in server.stop().err
+
+
+def loaders_of(server):
+    tasks = Path(f"/proc/{server.pid}/task").glob("*/children")
+    children = [int(pid) for task in tasks for pid in task.read_text().split()]
+    return [pid for pid in children if b"spawn_main" in command_of(pid)]
+
+
+def command_of(pid):
+    """Empty once the process has ended."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    return b""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_loading_process_is_replaced_and_ends_with_the_server():
+    train("model.ckpt", noisy_records(50))
+    with Server("model.ckpt") as server:
+        [loader] = loaders_of(server)
+        os.kill(loader, signal.SIGKILL)
+        train("model.ckpt", noisy_records(60))
+        server.until_health(status="ok", records=60)
+        [loader] = loaders_of(server)
+    kafka.wait_until(lambda: not command_of(loader))
 
 
 def test_it_follows_a_daemon_through_a_kill_of_either(broker, new_topic, start):
