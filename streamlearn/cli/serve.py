@@ -67,7 +67,7 @@ def _serve(job: Job, path: Path | None, options: Options) -> None:
     access = Access(options["host"], shared.secret("token", options))
     origin, conduct = _origin(path, options), shared.settings(Conduct, options, learning=False)
     listener = job.own(access.listen(options["port"]))
-    loader = job.own(Loader(origin, job.stopping))
+    loader = job.own(Loader(origin, bool(conduct.explain), job.stopping))
     follower = job.own(Follower(loader, lambda saved: Predictor(saved, conduct, options["id"])))
     job.callback(job.stop)  # first, so that the follower gives up waiting
     loader.open()

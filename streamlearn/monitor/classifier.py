@@ -129,6 +129,10 @@ class Monitor(base.Wrapper[Any], base.Classifier):
     def intercept(self) -> Any:
         return self.model.intercept
 
+    def explain_one(self, x: dict[Any, Any], *args: Any, **kwargs: Any) -> Any:
+        with self._lock:
+            return self.model.explain_one(x, *args, **kwargs)
+
     def debug_one(self, x: dict[Any, Any], *args: Any, **kwargs: Any) -> Any:
         with self._lock:
             return self.model.debug_one(x, *args, **kwargs)

@@ -24,6 +24,7 @@ from streamlearn.jit import Floats, Ints
 from streamlearn.learner.batches import BatchSteps
 from streamlearn.learner.outcomes import Outcomes
 from streamlearn.learner.perceptron import Perceptron
+from streamlearn.learner.reasons import Reason
 from streamlearn.persistence.files import AnyPath, write
 from streamlearn.records.batch import NO_PARTITION, Batch, Reject
 from streamlearn.records.frames import labelled
@@ -129,6 +130,9 @@ class LoadedModel(base.Classifier):
 
     def predict_proba_one(self, x: dict[Any, Any]) -> dict[Any, float]:  # type: ignore[override]
         return self.model.predict_proba_one(self._read(x))
+
+    def explain_one(self, x: dict[Any, Any], most: int | None = None) -> list[Reason]:
+        return self.model.explain_one(self._read(x), most)
 
     def debug_one(self, x: dict[Any, Any], decimals: int = 5) -> str:
         return self.model.debug_one(self._read(x), decimals)

@@ -26,8 +26,8 @@ class Loader:
     The child ends with this process, however that ends, and is replaced if it dies.
     """
 
-    def __init__(self, origin: Origin, stopping: Callable[[], bool]) -> None:
-        self.origin, self._stopping = origin, stopping
+    def __init__(self, origin: Origin, with_names: bool, stopping: Callable[[], bool]) -> None:
+        self.origin, self._with_names, self._stopping = origin, with_names, stopping
         self._child: ExitStack | None = None
 
     def open(self) -> None:
@@ -37,7 +37,8 @@ class Loader:
         self._socket = self._child.enter_context(ours)
         self._replies = self._child.enter_context(ours.makefile("rb"))
         spawning = multiprocessing.get_context("spawn")
-        process = spawning.Process(target=_load, args=(self.origin, theirs, os.getpid()))
+        arguments = self.origin, self._with_names, theirs, os.getpid()
+        process = spawning.Process(target=_load, args=arguments)
         try:
             with theirs:
                 process.start()
@@ -76,7 +77,7 @@ class Loader:
         return reply
 
 
-def _load(origin: Origin, parent: socket.socket, parent_id: int) -> None:
+def _load(origin: Origin, with_names: bool, parent: socket.socket, parent_id: int) -> None:
     """The child. It answers the first question by opening the source, and each other by a look."""
     for number in signal.SIGINT, signal.SIGTERM:  # they may be sent to the parent's whole group
         signal.signal(number, signal.SIG_IGN)
@@ -88,19 +89,20 @@ def _load(origin: Origin, parent: socket.socket, parent_id: int) -> None:
                     source = open_source(origin, lambda: os.getppid() != parent_id)
                     _send(parent, None)
                 else:
-                    _send(parent, _for_answering(source.changed(), origin))
+                    _send(parent, _for_answering(source.changed(), origin, with_names))
             except StreamlearnError as error:
                 kind = Pickled if isinstance(error, Pickled) else StreamlearnError
                 _send(parent, kind(str(error)))
     os._exit(0)  # without waiting for a Kafka client's threads
 
 
-def _for_answering(saved: Checkpoint | None, origin: Origin) -> Checkpoint | None:
-    """Without what takes long to unpack and no answer needs, such as the names of features."""
+def _for_answering(saved: Checkpoint | None, origin: Origin, with_names: bool) -> Checkpoint | None:
+    """Without what takes long to unpack. Only reasons need the names of features."""
     if saved is None:
         return None
-    learner = replace(learner_of(saved, origin), names=[])
+    learner = learner_of(saved, origin)
     check_can_answer(saved, origin)
+    learner = learner if with_names else replace(learner, names=[])
     return replace(saved, learner=learner, progress=None, before_unfinished=None)
 
 

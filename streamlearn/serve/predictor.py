@@ -22,8 +22,8 @@ class Predictor:
         recipe = Recipe.restored(saved.options)
         reading = replace(recipe.reading, id=id_field or recipe.reading.id)
         self._decoder = Decoder(reading, saved.fields, training=False)
-        self._learner, self._conduct = models.build(recipe, saved).learner, conduct
-        self._learner.serve_from(conduct.threshold or 0.0)
+        self._model, self._conduct = models.build(recipe, saved), conduct
+        self._model.learner.serve_from(conduct.threshold or 0.0)
         self.records, self.loaded_at = saved.report.records, time.time()
         # The first record compiles kernels and fills the model's index, which no caller waits for.
         self.answer([b'{"": 1, " ": "a"}'])
@@ -34,13 +34,17 @@ class Predictor:
         No answer depends on another message, here or earlier.
         """
         batch, faults = self._decoder.read_apart(messages)
-        learner, top, count = self._learner, self._conduct.top, len(messages)
+        learner, top, count = self._model.learner, self._conduct.top, len(messages)
         columns = learner.model.line.state.labels if top else 0
         steps = BatchSteps(learner, batch.features, label_columns=columns)
         steps.advance(0, count)
         outcomes, labels = steps.outcomes, learner.labels.values
         figures = outcomes.served, outcomes.probabilities, outcomes.scores, outcomes.by_label
-        return _objects(Predictions(batch, np.arange(count), labels, *figures, top)), faults
+        objects = _objects(Predictions(batch, np.arange(count), labels, *figures, top))
+        most = self._conduct.explain
+        for row, one in enumerate(objects if most else ()):
+            one["reasons"] = self._model.explain_one(batch.record_as_learned(row), most)
+        return objects, faults
 
 
 def _objects(made: Predictions) -> list[Json]:

@@ -29,11 +29,14 @@ def table(count=600):
     frame["label"] = rng.normal(size=count)  # a feature
     frame["shop"] = [f"s{number}" for number in rng.permutation(count) % (count - 50)]
     frame["plan"] = pd.Categorical(rng.integers(1, 4, count))
+    frame["when"] = pd.date_range("2024-05-01", periods=count, freq="7h")
+    frame["user"] = [{"tags": list("a1b2"[at % 3 :]), "age": at % 9} for at in range(count)]
     frame.loc[::7, "b"] = np.nan
     return frame, (frame["a"] + (frame["plan"] == 2) > 1.8).to_numpy()
 
 
 def messages(frame, labels):
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("datetime"), str))
     rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
     return [row | {"Churn": label} for row, label in zip(rows, labels, strict=True)]
 
@@ -77,7 +80,7 @@ def seeded(kind, frame, labels, *options, spelled=None):
 def test_a_replay_goes_on_as_python_would(kind):
     frame, labels = table()
     if "max_features" in kind:  # hashed categories have no names, which would show them as such
-        frame = frame.drop(columns=["plan", "shop"])
+        frame = frame.drop(columns=["plan", "shop", "user"])
     assert_same_model(*seeded(kind, frame, labels), frame)
 
 
@@ -151,4 +154,6 @@ def test_a_monitor_passes_on_weights_and_explanations():
     model, x = Monitor(Perceptron()), {"links": 3}
     model.learn_one(x, True)
     assert (model.weights, model.intercept) == ({"links": 3.0}, 1.0)
+    model.learn_many(*table(100))
+    assert model.explain_one(x, 1) == model.model.explain_one(x)[:1] != []
     assert model.debug_one(x, decimals=1) == model.model.debug_one(x, 1)

@@ -1,6 +1,7 @@
 """`streamlearn serve` as a process, asked over loopback."""
 
 import json
+import math
 import os
 import re
 import signal
@@ -99,6 +100,20 @@ def test_it_answers_as_predict_and_load_do(served):
     shares = [{top["label"]: top["probability"] for top in line["top"]} for line in lines]
     assert [share.get("fraud", 0) for share in shares] == pytest.approx(scores, abs=1e-6)
     assert server.predict([]) == []
+
+
+def test_the_votes_of_all_reasons_add_up_to_the_served_score():
+    train("model.ckpt", raw_records(3000), OPTIONS)
+    records, model = raw_records(40, seed=1), streamlearn.load("model.ckpt")
+    with Server("model.ckpt --explain 1000") as server:
+        answers = server.predict(records)
+        assert server.ask("/predict", [records[0], {"amount": 1e200}, 7])[1]["index"] == 1
+    assert answers == predicted("model.ckpt", records, "--explain 1000")
+    assert [answer["reasons"] for answer in answers] == list(map(model.explain_one, records))
+    for answer in answers:
+        votes = sum(reason["vote"] for reason in answer["reasons"])
+        assert 1 / (1 + math.exp(-votes)) == pytest.approx(answer["probability"], abs=1e-6)
+    assert model.report()["serving"] == "curves"
 
 
 def test_no_answer_depends_on_another_record(served):
