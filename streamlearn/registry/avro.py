@@ -5,11 +5,16 @@ from io import BytesIO
 from typing import Any
 
 import fastavro
+from fastavro.read import LOGICAL_READERS
+from msgspec import Raw
 
 from streamlearn.errors import BadRecord, quoted
 from streamlearn.formats.avro_values import json_text
+from streamlearn.formats.connect import payload_text
 from streamlearn.registry.api import BadSchema, Schema
 from streamlearn.registry.lookup import Reader
+
+_DEBEZIUM_TYPES = ("io.debezium.time.", "io.debezium.data.VariableScaleDecimal")
 
 
 def reader(schema: Schema) -> Reader:
@@ -18,7 +23,7 @@ def reader(schema: Schema) -> Reader:
     try:
         for text in (*schema.references.values(), schema.text):
             # Only a record is parsed once for all, so the schema becomes the field of one.
-            field = {"name": "value", "type": json.loads(text, object_hook=_without_default)}
+            field = {"name": "value", "type": json.loads(text, object_hook=_adapted)}
             parsed = fastavro.parse_schema(
                 {"type": "record", "name": "StreamlearnMessage", "fields": [field]}, named
             )
@@ -46,10 +51,21 @@ def _damaged(how: str) -> BadRecord:
     return BadRecord(f"it does not fit its Avro schema ({how}); check its producer")
 
 
-def _without_default(member: dict[str, Any]) -> dict[str, Any]:
-    """Defaults play no part in reading, and fastavro refuses some that registries accept."""
+def _adapted(member: dict[str, Any]) -> dict[str, Any]:
+    # Defaults play no part in reading, and fastavro refuses some that registries accept.
     member.pop("default", None)
+    if str(member.get("connect.name")).startswith(_DEBEZIUM_TYPES):
+        member.setdefault("logicalType", "debezium")
     return member
+
+
+def _debezium_value(value: Any, kind: Any, *_: object) -> Raw:
+    """What it would be in Kafka Connect's JSON."""
+    schema = json_text({"name": kind["connect.name"]})
+    return Raw(payload_text(Raw(schema), Raw(json_text(value))))
+
+
+LOGICAL_READERS.update({f"{kind}-debezium": _debezium_value for kind in ("int", "long", "record")})
 
 
 def _has_endless_array(kind: Any, named: dict[str, Any]) -> bool:

@@ -12,7 +12,7 @@ from streamlearn.registry.framing import WithRegistry
 from streamlearn.registry.settings import Registry
 from tests import kafka_support as kafka
 from tests.broker.support import reading, take, values_of
-from tests.cli_support import encoded, learned, noisy_records, on, refused, run
+from tests.cli_support import encoded, learned, noisy_records, on, refused, run, without
 from tests.registry.support import NOISY, avro, framed, record_schema
 
 RECORDS = noisy_records(300)
@@ -59,6 +59,23 @@ def test_rejects_keep_their_bytes_and_plain_json_may_come_between(broker, client
     letters = kafka.read_all(broker, dead)
     assert [letter.value for letter in letters] == bad
     assert b"schema 99 is not in" in dict(letters[0].headers)["streamlearn.cause"]
+
+
+def test_debeziums_events_in_avro_give_the_model_of_their_rows(broker, topic, new_topic, fake):
+    source = record_schema("Source", table="string")
+    event = record_schema(
+        "Envelope", before=["null", NOISY], after=["null", "Row"], source=source, op="string"
+    )
+    fake.add(2, event)
+    changes = [{"before": row, "after": row, "op": "u"} for row in RECORDS]
+    changes.insert(9, {"before": RECORDS[0], "after": None, "op": "d"})
+    events = new_topic()
+    kafka.produce(broker, events, [avro(2, event, c | {"source": {"table": "t"}}) for c in changes])
+    options = f"consume --until-end --schema-registry {fake.url}"
+    rows, opened = (run(options, on(broker, name)).summary for name in (topic, events))
+    assert without(opened, "seconds", "witness", "suspects") == without(
+        rows, "seconds", "witness", "suspects"
+    )
 
 
 def test_no_password_reaches_the_log(broker, topic, fake):

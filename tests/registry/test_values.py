@@ -64,6 +64,25 @@ def test_avro_references_may_refer_on_and_make_a_union(fake):
     assert decoding(fake.url)(*(avro(1, [town, home], record) for record in records)) == records
 
 
+def test_debeziums_own_types_are_times_and_numbers(fake):
+    def named(name, kind):
+        return kind | {"connect.name": f"io.debezium.{name}"}
+
+    decimal = named("data.VariableScaleDecimal", record_schema("D", scale="int", value="bytes"))
+    schema = record_schema(
+        at=["null", named("time.MicroTimestamp", {"type": "long"})],
+        day=named("time.Date", {"type": "int"}),
+        year=named("time.Year", {"type": "int"}),
+        price=decimal,
+        tax=["null", "D"],
+    )
+    amounts = {"price": {"scale": 1, "value": b"\xff"}, "tax": {"scale": 0, "value": b"\7"}}
+    fake.add(1, schema)
+    message = avro(1, schema, {"at": 3600 * 10**6, "day": 1, "year": 2024, **amounts})
+    meant = {"at": "1970-01-01T01:00:00", "day": "1970-01-02", "year": 2024}
+    assert decoding(fake.url)(message) == [meant | {"price": -0.1, "tax": 7}]
+
+
 def test_a_default_of_the_wrong_type_does_no_harm(fake):
     schema = record_schema(a="double")
     fake.add(1, schema | {"fields": [{"name": "a", "type": "double", "default": None}]})
