@@ -9,17 +9,21 @@ import click
 
 from scripts.benchmark import table
 from scripts.benchmark.data import Records
-from scripts.benchmark.extras import extras
+from scripts.benchmark.extras import Extra, costs, waits
 from scripts.benchmark.files import Files
 from scripts.benchmark.measure import race
-from scripts.benchmark.rows import file_rows, library_rows, topic_rows
+from scripts.benchmark.rows import Row, avro_rows, file_rows, library_rows, topic_rows
 from scripts.benchmark.topics import Topics
 
 
 @click.command(context_settings={"show_default": True})
 @click.option("--seed", type=click.IntRange(0), help="Of the data.  [default: a fresh one]")
 @click.option(
-    "--only", multiple=True, metavar="NAME", help="A row (csv-vw), or a family (csv). Repeats."
+    "--only",
+    multiple=True,
+    metavar="NAME",
+    default=["files", "library", "topics", "costs"],
+    help="Rows that start so (csv, dict-plain), or a part; other parts are waits and registry.",
 )
 @click.option(
     "--scale",
@@ -31,7 +35,7 @@ from scripts.benchmark.topics import Topics
 @click.option(
     "--patience",
     type=float,
-    default=20,
+    default=2,
     help="A contender is not run again once its runs have taken this many seconds.",
 )
 @click.option(
@@ -39,30 +43,37 @@ from scripts.benchmark.topics import Topics
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
     help="Keep the generated files here, and reuse those of the same --seed.",
 )
-def main(seed, only, scale, repeats, patience, data) -> None:
+@click.option("--prepare", is_flag=True, help="Only write the files, into --data.")
+def main(seed, only, scale, repeats, patience, data, prepare) -> None:
     """Run streamlearn and its peers on the same records, and print the results as Markdown.
 
-    Needs Linux, GNU time, the extra `bench`, about 10 GB of disk, and Java for the Kafka rows.
+    Needs Linux, GNU time, the extra `bench`, about 12 GB of disk, and Java for the Kafka rows.
     """
     seed = secrets.randbelow(10**6) if seed is None else seed
     with ExitStack() as stack:
         folder = data or Path(stack.enter_context(TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)
         files, topics = Files(folder), Topics(folder, stack)
-        rows = [
-            *file_rows(files, seed, scale),
-            *topic_rows(topics, seed, scale),
-            *library_rows(seed, scale),
-        ]
-        others = list(extras(files, topics, rows[0].ours, seed, scale))
-        chosen = _choose([row.name for row in (*rows, *others)], only)
-        rows = [row for row in rows if row.name in chosen]
-        others = [extra for extra in others if extra.name in chosen]
-
+        replays = list(file_rows(files, seed, scale))
+        parts = {
+            "files": replays,
+            "library": list(library_rows(seed, scale)),
+            "topics": list(topic_rows(topics, seed, scale)),
+            "registry": list(avro_rows(topics, seed, scale)),
+            "costs": list(costs(files, topics, replays[0].ours, seed, scale)),
+            "waits": list(waits(files, topics, seed, scale)),
+        }
+        chosen = _choose(parts, only)
+        contenders = [each for row in chosen for each in row.contenders]
+        for contender in contenders:
+            contender.prepare()
+        if prepare:
+            return
         print(table.setting(seed, scale), flush=True)
         _compile_kernels(files, seed)
-        contenders = [each for row in (*rows, *others) for each in row.contenders]
         race(contenders, repeats, patience)
+    rows = [row for row in chosen if isinstance(row, Row)]
+    others = [row for row in chosen if isinstance(row, Extra)]
     if rows:
         print(f"\n{table.comparisons(rows)}")
     if others:
@@ -70,19 +81,21 @@ def main(seed, only, scale, repeats, patience, data) -> None:
     raise SystemExit(any(contender.failed for contender in contenders))
 
 
-def _choose(names: list[str], only: tuple[str, ...]) -> set[str]:
+def _choose(parts: dict[str, list], only: tuple[str, ...]) -> list[Row | Extra]:
+    rows = [row for part in parts.values() for row in part]
     chosen = set()
     for wanted in only:
-        family = {name for name in names if f"{name}-".startswith(f"{wanted}-")}
-        if not family:
-            raise click.UsageError(f"no row is named {wanted!r}; there are: {', '.join(names)}")
-        chosen |= family
-    return chosen or set(names)
+        found = parts.get(wanted) or [r for r in rows if f"{r.name}-".startswith(f"{wanted}-")]
+        if not found:
+            names = ", ".join([*parts, *(row.name for row in rows)])
+            raise click.UsageError(f"nothing is named {wanted!r}; there are: {names}")
+        chosen |= {row.name for row in found}
+    return [row for row in rows if row.name in chosen]
 
 
 def _compile_kernels(files: Files, seed: int) -> None:
     """Compiling happens once after installing, and has a row of its own."""
-    for kind, suffix in (("numbers", "jsonl"), ("categories", "csv"), ("text", "csv")):
+    for kind, suffix in (("mixed", "jsonl"), ("mixed", "csv"), ("text", "csv")):
         files.replay(Records(kind, 2000, seed), suffix).run()
 
 

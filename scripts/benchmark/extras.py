@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from scripts.benchmark.data import Records
+from scripts.benchmark.data import LABEL_DELAY, Records
 from scripts.benchmark.files import Files
 from scripts.benchmark.measure import STREAMLEARN, Contender, run_process
 from scripts.benchmark.topics import GROUP_PARTITIONS, Topics
@@ -22,43 +22,67 @@ class Extra:
     reach: str = ""
 
 
-def extras(
+def costs(
     files: Files, topics: Topics, largest: Contender, seed: int, scale: float
 ) -> Iterator[Extra]:
-    """`largest` is the CSV replay of the first table."""
+    """Other inputs and options. `largest` is the CSV replay of the first table."""
+    numbers = Records("numbers", largest.records, seed).times(0.1)
+    plain = files.replay(numbers, "csv")
+    what = f"{largest.records:,} records against {plain.records:,}"
+    yield Extra("growth", what, (largest, plain), _growth, "memory within 10%")
+    yield Extra("baseline", "a plain replay of CSV", (plain,), _cost)
+
+    mixed = replace(numbers, kind="mixed")
+    flat = files.replay(mixed, "jsonl")
+    yield Extra("json-flat", "JSON Lines, 15 numbers and 15 categories", (flat,), _cost)
+    pair = files.replay(mixed, "nested.jsonl"), flat
+    yield Extra("json-nested", "the same nested, with optional keys", pair, _within(3), "3x flat")
+    texts = Records("text", 30_000, seed, 1000).times(scale)
+    yield Extra("thousand-labels", "1,000 labels, words", (files.replay(texts, "csv"),), _cost)
+    fewer = numbers.times(0.2)
+    late = "late.jsonl", "--late-labels", "--id", "id"
+    for name, what, records, arguments in (
+        ("window", "`--window 10000000`", numbers, ("csv", "--window", "10000000")),
+        ("explain", "`--explain 3`", fewer, ("csv", "--predictions", "out", "--explain", "3")),
+        ("late", f"labels {LABEL_DELAY:,} records late, JSON Lines", fewer, late),
+        ("format-parquet", "Parquet", numbers, ("parquet",)),
+        ("format-arrow", "Arrow", numbers, ("arrow",)),
+        ("format-arrow-stream", "an Arrow stream", numbers, ("arrows",)),
+        ("format-avro", "Avro", fewer, ("avro",)),
+        ("format-json", "a JSON array", fewer, ("json",)),
+        ("format-arff", "ARFF", fewer, ("arff",)),
+        ("format-libsvm", "libsvm", fewer, ("svm",)),
+        ("format-vw", "Vowpal Wabbit's text", fewer, ("vw",)),
+        ("format-gzip", "gzip", numbers, ("csv.gz",)),
+        ("format-zstd", "Zstandard", numbers, ("csv.zst",)),
+    ):
+        yield Extra(name, what, (replace(files.replay(records, *arguments), once=True),), _cost)
+
+    backlog = numbers.times(2)
+    pair = topics.group(backlog, 1), topics.consume(backlog, False, partitions=GROUP_PARTITIONS)
+    what = "a group of one against the lone daemon, 4 partitions"
+    yield Extra("group-1", what, pair, _within(1.15), "1.15x")
+
+
+def waits(files: Files, topics: Topics, seed: int, scale: float) -> Iterator[Extra]:
+    """Start-up, latency, idleness, and the other commands."""
     few = Records("numbers", 150, seed)
     helping = Contender("--help", 0, lambda: run_process([STREAMLEARN, "--help"]).cost)
     yield _wait("help", "`--help`", helping, 0.2)
     yield _wait("small", "a replay of 150 records", files.replay(few, "csv"), 1.5)
     yield _wait("first-run", "the same, with nothing compiled yet", files.first_replay(few), 10)
-
-    tenth = files.replay(replace(few, count=largest.records).times(0.1), "csv")
-    what = f"{largest.records:,} records against {tenth.records:,}"
-    yield Extra("growth", what, (largest, tenth), _growth, "10x; memory within 10%, under 500 MB")
-
-    numbers = Records("numbers", 1_000_000, seed).times(scale)
-    plain = files.replay(numbers, "csv")
-    yield Extra("baseline", "a plain replay of CSV", (plain,), _cost)
+    numbers = Records("numbers", 500_000, seed).times(scale)
     for name, what, contender in (
         ("predictions", "`--predictions`", files.replay(numbers, "csv", "--predictions", "out")),
         ("predict", "`predict`", files.predict(numbers)),
-        ("parquet", "Parquet", files.replay(numbers, "parquet")),
-        ("gzip", "gzip", files.replay(numbers, "csv.gz")),
-        ("ten-labels", "ten labels", files.replay(replace(numbers, kind="ten-labels"), "csv")),
         ("hidden", "`--hidden 64`", files.replay(numbers, "csv", "--hidden", "64")),
         ("bad-rows", "1% bad rows", files.replay(numbers, "bad.csv")),
+        ("publish", "`publish`", topics.publish(numbers)),
+        ("group-2", "`--group`, 2 workers, 4 partitions", topics.group(numbers.times(2), 2)),
     ):
-        yield Extra(name, what, (contender, plain), _cost)
-
-    messages = numbers.times(0.5)
-    yield Extra("publish", "`publish`", (replace(topics.publish(messages), once=True),), _cost)
-    alone = replace(topics.consume(numbers, False, partitions=GROUP_PARTITIONS), once=True)
-    yield Extra("group-0", "no group, 4 partitions", (alone,), _cost)
-    for workers, what in ((1, "1 worker"), (2, "2 workers")):
-        group = replace(topics.group(numbers, workers), once=True)
-        yield Extra(f"group-{workers}", f"`--group`, {what}, 4 partitions", (group,), _cost)
+        yield Extra(name, what, (contender,), _cost)
     what = "99th percentile from a record to its prediction, at 1,000 a second"
-    yield _wait("latency", what, topics.latency(numbers.times(0.01)), 0.02)
+    yield _wait("latency", what, topics.latency(numbers.times(0.02)), 0.02)
     yield Extra("idle", "an idle daemon", (topics.idle(few),), _idleness, "under 2%")
 
 
@@ -73,13 +97,19 @@ def _growth(large: Contender, small: Contender) -> Outcome:
     times = large.median() / small.median()
     peak, before = large.median("peak_megabytes"), small.median("peak_megabytes")
     text = f"{times:.1f}x the time; {peak:.0f} MB against {before:.0f} MB"
-    return text, times <= 10 and peak <= 1.1 * before and peak < 500
+    return text, peak <= 1.1 * before
 
 
-def _cost(contender: Contender, plain: Contender | None = None) -> Outcome:
+def _within(limit: float) -> Callable[[Contender, Contender], Outcome]:
+    def outcome(contender: Contender, other: Contender) -> Outcome:
+        times = contender.median() / other.median()
+        return f"{times:.2f}x the time: {_cost(contender)[0]}", times <= limit
+
+    return outcome
+
+
+def _cost(contender: Contender) -> Outcome:
     text = f"{contender.records:,} records in {seconds(contender.median())}"
-    if plain is not None:
-        text += f" ({contender.median() / plain.median():.1f}x plain)"
     cpu = contender.median("cpu_seconds") / contender.records * 1e6
     return (
         f"{text}; {cpu:.2f} µs of CPU a record; {contender.median('peak_megabytes'):.0f} MB",

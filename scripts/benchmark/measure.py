@@ -36,6 +36,10 @@ class Contender:
     records: int
     run: Callable[[], Measurement]
     once: bool = False
+    share: float = 1.0
+    """Of `records`, what a slow peer really reads. Its time is for all of them, at that rate."""
+    prepare: Callable[[], object] = lambda: None
+    """Writes the files that it reads, if they are not there."""
     runs: list[Measurement] = field(default_factory=list)
     failed: bool = False
 
@@ -69,8 +73,8 @@ class Finished:
 
 
 def environment(extra: Mapping[str, str] = {}) -> dict[str, str]:
-    """Without the variables that would move streamlearn off its defaults, or Quix to its cloud."""
-    ignored = ("STREAMLEARN_", "QUIX")
+    """Without the variables that would move streamlearn off its defaults."""
+    ignored = "STREAMLEARN_"
     kept = {name: text for name, text in os.environ.items() if not name.upper().startswith(ignored)}
     return kept | dict(extra)
 

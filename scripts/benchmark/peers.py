@@ -1,7 +1,7 @@
 """The peers that are Python programs. Each runs as its own process and loads only what it uses.
 
-python peers.py river FILE
-python peers.py confluent|quix SERVER TOPIC COUNT [PREDICTIONS_TOPIC]
+python peers.py forest FILE
+python peers.py confluent SERVER TOPIC COUNT [PREDICTIONS_TOPIC]
 python peers.py avro SERVER TOPIC COUNT REGISTRY
 """
 
@@ -9,6 +9,7 @@ import csv
 import gc
 import json
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from uuid import uuid4
@@ -27,8 +28,11 @@ class Learner:
         self.scaler = preprocessing.StandardScaler()
         self.model = linear_model.Perceptron()
         self.records = self.right = 0
+        self.began = 0.0
 
     def step(self, x: dict, y: bool) -> float:
+        if not self.records:
+            self.began = time.perf_counter()
         self.scaler.learn_one(x)
         scaled = self.scaler.transform_one(x)
         probability = self.model.predict_proba_one(scaled)[True]
@@ -46,14 +50,20 @@ def prediction(probability: float, partition: int, offset: int) -> dict:
     }
 
 
-def river(learner: Learner, path: str) -> None:
+def forest(learner: Learner, path: str) -> None:
     """Python's own reader, which does less for each row than `river.stream.iter_csv`."""
+    from river.forest import ARFClassifier
+
+    model, learner.began = ARFClassifier(seed=1), time.perf_counter()
     with Path(path).open(newline="") as file:
         rows = csv.reader(file)
         names = next(rows)[:-1]
         for row in rows:
             label = row.pop() == "1"
-            learner.step(dict(zip(names, map(float, row), strict=False)), label)
+            x = dict(zip(names, map(float, row), strict=True))
+            learner.right += model.predict_one(x) == label
+            learner.records += 1
+            model.learn_one(x, label)
 
 
 def confluent(
@@ -93,36 +103,10 @@ def avro(learner: Learner, server: str, topic: str, count: str, registry: str) -
     confluent(learner, server, topic, count, decode=lambda value: deserializer(value, context))
 
 
-def quix(learner: Learner, server: str, topic: str, count: str, output: str = "") -> None:
-    """The model stays in memory: Quix's durable state would cost it far more."""
-    from quixstreams import Application, message_context
-
-    def learn(x: dict) -> None:
-        learner.step(x, x.pop("_label") == 1)
-
-    def predict_and_learn(x: dict) -> dict:
-        context = message_context()
-        return prediction(learner.step(x, x.pop("_label") == 1), context.partition, context.offset)
-
-    app = Application(
-        server,
-        consumer_group=uuid4().hex,
-        auto_offset_reset="earliest",
-        consumer_extra_config=CONSUMER,
-        producer_extra_config=PRODUCER,
-        loglevel="WARNING",
-    )
-    frame = app.dataframe(app.topic(topic))
-    if output:
-        frame.apply(predict_and_learn).to_topic(app.topic(output))
-    else:
-        frame.update(learn)
-    app.run(count=int(count), collect=False)
-
-
 if __name__ == "__main__":
     gc.disable()
     learner = Learner()
-    peers = {"river": river, "confluent": confluent, "avro": avro, "quix": quix}
+    peers = {"forest": forest, "confluent": confluent, "avro": avro}
     peers[sys.argv[1]](learner, *sys.argv[2:])
-    print(json.dumps({"records": learner.records, "accuracy": learner.right / learner.records}))
+    summary = {"records": learner.records, "accuracy": learner.right / learner.records}
+    print(json.dumps(summary | {"loop_seconds": time.perf_counter() - learner.began}))

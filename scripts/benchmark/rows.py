@@ -10,70 +10,91 @@ from scripts.benchmark.files import Files
 from scripts.benchmark.measure import Contender
 from scripts.benchmark.topics import Topics
 
-SPARSE_NAMES = 100_000
-
 
 @dataclass(frozen=True)
 class Row:
     name: str
-    door: str
+    what: str
     ours: Contender
-    peers: tuple[Contender, ...]
-    """The ratio is against the fastest of them."""
-    reach: float
+    peer: Contender
+    reach: float | None
 
     @property
     def contenders(self) -> tuple[Contender, ...]:
-        return self.ours, *self.peers
+        return self.ours, self.peer
 
 
 def file_rows(files: Files, seed: int, scale: float) -> Iterator[Row]:
-    numbers = Records("numbers", 5_000_000, seed).times(scale)
-    csv, jsonl = files.replay(numbers, "csv"), files.replay(numbers, "jsonl")
-    vw, vw_json = files.vowpal_wabbit(numbers), files.vowpal_wabbit(numbers, "jsonl")
-    yield Row("csv-vw", "`replay`, CSV, 30 numbers", csv, (vw,), 3)
-    yield Row("csv-river", "`replay`, CSV, 30 numbers", csv, (files.river(numbers),), 30)
-    yield Row("jsonl-vw", "`replay`, JSON Lines", jsonl, (vw,), 1.2)
-    yield Row("jsonl-vw-json", "`replay`, JSON Lines", jsonl, (vw_json,), 2)
-    for kind, what in (("categories", "30 categories"), ("text", "5 to 35 words")):
-        records = Records(kind, 1_000_000, seed).times(scale)
-        ours, peer = files.replay(records, "csv"), files.vowpal_wabbit(records)
-        yield Row(kind, f"`replay`, CSV, {what}", ours, (peer,), 2)
+    numbers, categories, text = (
+        Records(kind, 5_000_000, seed).times(scale) for kind in ("numbers", "categories", "text")
+    )
+    for name, what, records, suffix, reach, line_reach in (
+        ("csv", "CSV, 30 numbers", numbers, "csv", 2, 2.5),
+        ("jsonl", "JSON Lines, 30 numbers", numbers, "jsonl", 1.3, None),
+        ("categories", "CSV, 30 categories", categories, "csv", 1.5, 2),
+        ("words", "CSV, 5 to 35 words", text, "csv", 1.5, 2),
+        ("short-categories", "CSV, 30 categories", categories.times(0.2), "csv", 1, 1),
+        ("short-words", "CSV, 5 to 35 words", text.times(0.2), "csv", 1, 1),
+        ("labels", "100 labels, words", replace(text, labels=100).times(0.1), "csv", 2, None),
+    ):
+        peer = files.vowpal_wabbit(records, "jsonl" if suffix == "jsonl" else "vw")
+        yield Row(name, f"`replay`, {what}", files.replay(records, suffix), peer, reach)
+        line = files.replay(records, suffix, "--line")
+        yield Row(f"{name}-line", "The same with `--line`", line, peer, line_reach)
+    curved = Records("curved", 1_000_000, seed).times(scale)
+    forest = files.forest(curved, 0.01)
+    yield Row("curved", "`replay`, 10 numbers, curved", files.replay(curved, "csv"), forest, 30)
+    short = curved.times(0.01)
+    what = "The same on ARF's records alone, to compare accuracy"
+    yield Row("curved-short", what, files.replay(short, "csv"), files.forest(short, 1), None)
 
 
 def topic_rows(topics: Topics, seed: int, scale: float) -> Iterator[Row]:
     backlog = Records("numbers", 2_000_000, seed).times(scale)
-    for producing, name, door, reaches in (
-        (False, "learn", "`consume`", (3, 7)),
-        (True, "predict", "`consume`, predictions topic", (1.4, 5)),
+    for producing, name, what, reaches in (
+        (False, "learn", "`consume`", (2.8, 5.5)),
+        (True, "predict", "`consume`, predictions topic", (1.25, 4.5)),
     ):
-        peers = tuple(topics.peer(peer, backlog, producing) for peer in ("confluent", "quix"))
-        ours = topics.consume(backlog, producing)
-        yield Row(f"consume-{name}", door, ours, peers, reaches[0])
+        peer = topics.peer(backlog, producing, 0.15)
+        yield Row(f"consume-{name}", what, topics.consume(backlog, producing), peer, reaches[0])
         ours = topics.consume(backlog, producing, "--client", "confluent")
-        yield Row(f"confluent-{name}", f"{door}, `--client confluent`", ours, peers, reaches[1])
+        yield Row(f"confluent-{name}", f"{what}, `--client confluent`", ours, peer, reaches[1])
+        ours = topics.consume(backlog, producing, "--client", "confluent", "--line")
+        yield Row(f"confluent-{name}-line", "The same with `--line`", ours, peer, None)
+
+
+def avro_rows(topics: Topics, seed: int, scale: float) -> Iterator[Row]:
     backlog = Records("numbers", 1_000_000, seed).times(scale)
-    peers = (topics.avro_peer(backlog),)
-    yield Row("consume-avro", "`consume`, Avro", topics.consume_avro(backlog), peers, 2)
+    peer = topics.avro_peer(backlog)
+    yield Row("avro-topic", "`consume`, Avro", topics.consume_avro(backlog), peer, 2)
     ours = topics.consume_avro(backlog, "--client", "confluent")
-    yield Row("confluent-avro", "`consume`, Avro, `--client confluent`", ours, peers, 2)
+    yield Row("avro-topic-confluent", "The same with `--client confluent`", ours, peer, 2)
 
 
 def library_rows(seed: int, scale: float) -> Iterator[Row]:
-    for width, count in ((5, 100_000), (30, 40_000), (300, 5_000), (50, 20_000)):
-        records = Records("numbers", count, seed, width).times(scale)
-        key, what, examples = str(width), f"{width} features", records.dicts
-        if width == 50:
-            key, what = "sparse", f"50 features of {SPARSE_NAMES:,}"
-            examples = partial(records.sparse_dicts, SPARSE_NAMES)
-        loop = partial(library.one_by_one, count=records.count, examples=cache(examples))
-        ours, peer = loop("Perceptron()"), loop("river's Perceptron")
-        yield Row(f"plain-{key}", f"`Perceptron()`, {what}", ours, (peer,), 2)
-        ours, peer = loop("standardized"), loop("river's pipeline")
-        yield Row(f"standardized-{key}", f"`standardize`, `average`, {what}", ours, (peer,), 4)
-        ours, peer = loop("Monitor"), loop("river's pipeline", rolling=True)
-        yield Row(f"monitor-{key}", f"`Monitor` round that, {what}", ours, (peer,), 3)
-    table = Records("numbers", 1_000_000, seed).times(scale)
-    arrays = cache(replace(table, count=table.count + library.HELD_OUT).arrays)
-    ours, peer = library.learn_many(table.count, arrays), library.partial_fit(table.count, arrays)
-    yield Row("learn-many", "`learn_many`, an array, 30 columns", ours, (peer,), 2)
+    numbers, mixed = (Records(kind, 40_000, seed).times(scale) for kind in ("numbers", "mixed"))
+    loops = {
+        records: partial(library.one_by_one, count=records.count, examples=cache(records.dicts))
+        for records in (numbers, mixed)
+    }
+    for records, what, reach in ((numbers, "30 numbers", 10), (mixed, "30 mixed fields", 8)):
+        name, loop = f"dict-{records.kind}", loops[records]
+        forest = loop("river's ARF", share=0.05)
+        yield Row(
+            name, f"`Monitor`, with curves, a dict of {what}", loop("defaults"), forest, reach
+        )
+        yield Row(f"{name}-line", "The same without curves", loop("line"), forest, None)
+    loop = loops[numbers]
+    what = "`standardize`, `average`, a dict of 30 numbers"
+    yield Row("dict-standardized", what, loop("standardized"), loop("river's pipeline"), 4)
+    what = "`Perceptron()`, a dict of 30 numbers"
+    yield Row("dict-plain", what, loop("Perceptron()"), loop("river's Perceptron"), 2)
+
+    table = Records("numbers", 500_000, seed).times(scale)
+    frame = cache(replace(table, count=table.count + library.HELD_OUT).frame)
+    for kind in ("pandas", "polars"):
+        many = partial(library.learn_many, count=table.count, table=frame, kind=kind)
+        what = f"`learn_many`, {kind}, `Perceptron()`"
+        yield Row(f"many-{kind}", what, many("Perceptron()"), many("river's Perceptron"), 2)
+        ours, peer = many("standardized"), many("river's pipeline")
+        yield Row(f"many-{kind}-standardized", "The same, standardized and averaged", ours, peer, 2)

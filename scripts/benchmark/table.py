@@ -13,8 +13,7 @@ from scripts.benchmark.measure import Contender
 from scripts.benchmark.rows import Row
 
 PACKAGES = (
-    "streamlearn numba polars kafka-python vowpalwabbit river scikit-learn confluent-kafka "
-    "quixstreams orjson"
+    "streamlearn numba polars kafka-python vowpalwabbit river scikit-learn confluent-kafka orjson"
 )
 _MET = {True: "yes", False: "**no**", None: ""}
 
@@ -27,12 +26,14 @@ def setting(seed: int, scale: float) -> str:
         f"Seed {seed}, scale {scale:g}. {model[1] if model else platform.machine()}, "
         f"{len(os.sched_getaffinity(0))} cores, {memory:.0f} GiB, {platform.system()}. "
         f"Python {platform.python_version()}, {versions}. "
-        "Figures are medians; of each pair, ours is first."
+        "Figures are medians; of each pair, ours is first. A peer "
+        '"on 5%" ran on that share of the records: its time is for all of them at that rate, '
+        "with its start-up counted once, and its accuracy is for the share."
     )
 
 
 def comparisons(rows: Sequence[Row]) -> str:
-    header = "Row,Door,Records,Peer,Time,µs a record,Ratio,Reach,Met,Accuracy,Peak MB,Runs"
+    header = "Row,What,Records,Peer,Time,µs a record,Ratio,Reach,Met,Accuracy,Peak MB,Runs"
     return _markdown(header.split(","), map(_comparison, rows))
 
 
@@ -41,10 +42,10 @@ def others(extras: Sequence[Extra]) -> str:
 
 
 def _comparison(row: Row) -> list[str]:
-    opening = [row.name, row.door, f"{row.ours.records:,}"]
+    opening = [row.name, row.what, f"{row.ours.records:,}"]
     if failure := _failure(row.contenders):
         return [*opening, failure]
-    peer, *slower = sorted(row.peers, key=Contender.median)
+    peer = row.peer
     pair = row.ours, peer
     ratio = peer.median() / row.ours.median()
 
@@ -54,12 +55,12 @@ def _comparison(row: Row) -> list[str]:
 
     return [
         *opening,
-        peer.name + "".join(f" ({other.name}: {seconds(other.median())})" for other in slower),
+        peer.name + (f", on {peer.share:.0%}" if peer.share < 1 else ""),
         " / ".join(seconds(each.median()) for each in pair),
         " / ".join(f"{each.median() / each.records * 1e6:.3g}" for each in pair),
         f"**{math.floor(ratio * 100) / 100:.2f}x**",  # never rounded up to its reach
-        f"{row.reach:g}x",
-        _MET[ratio >= row.reach],
+        f"{row.reach:g}x" if row.reach else "",
+        _MET[ratio >= row.reach if row.reach else None],
         figures("accuracy", ".1%"),
         figures("peak_megabytes", ".0f"),
         " / ".join(str(len(each.runs)) for each in pair),

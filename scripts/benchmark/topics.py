@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
@@ -36,7 +36,6 @@ GROUP_PARTITIONS = 4
 LIVE_RATE = 1000
 IDLE_SECONDS = 5
 TIMEOUT = 120
-_PEER_NAMES = {"confluent": "confluent-kafka loop", "quix": "Quix Streams"}
 _ERRORS_ONLY = {"log_level": 3}
 _STAMPED_ON_ARRIVAL = {"message.timestamp.type": "LogAppendTime"}
 
@@ -63,17 +62,21 @@ class Topics:
                 return run_learner([*command, "--predictions-topic", output], records.count)
 
         name = " ".join(["consume", *options, *["--predictions-topic"] * producing])
-        return Contender(name, records.count, run)
+        prepare = partial(records.file, self._folder, "jsonl")
+        return Contender(name, records.count, run, prepare=prepare)
 
-    def peer(self, name: str, records: Records, producing: bool) -> Contender:
+    def peer(self, records: Records, producing: bool, share: float) -> Contender:
+        count = records.times(share).count
+        share = count / records.count
+
         def run() -> Measurement:
-            command = [*PEERS, name, self._server, self._backlog(records), records.count]
+            command = [*PEERS, "confluent", self._server, self._backlog(records), count]
             if not producing:
-                return run_learner(command, records.count)
-            with self._output(records.count) as output:
-                return run_learner([*command, output], records.count)
+                return run_learner(command, count, share)
+            with self._output(count) as output:
+                return run_learner([*command, output], count, share)
 
-        return Contender(_PEER_NAMES[name], records.count, run)
+        return Contender("confluent-kafka loop", records.count, run, share=share)
 
     def consume_avro(self, records: Records, *options: str) -> Contender:
         def run() -> Measurement:
