@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from streamlearn.errors import WrongCall, quoted
+from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.fields import header
 from streamlearn.fields.labels import Labels
 from streamlearn.fields.repeats import Repeats
@@ -93,6 +93,11 @@ class Matching:
         state, asked = self.state, self._asked
         self._sought, self.header = [], table.names
         has_header = table.dialect is None or table.dialect.has_header
+        if state.numbered and not has_header:
+            raise StreamlearnError(
+                "The input has no header, so its columns count from 1, but the model's count "
+                "from 0. Add a header that names them 0, 1, 2 and so on"
+            )
         self.names = header.with_trained_index(table.names, state.columns)
         if not self._training:
             self.names = header.as_trained(

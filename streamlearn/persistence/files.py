@@ -41,6 +41,8 @@ def check_can_answer(saved: Checkpoint, name: object) -> None:
 
 def write(path: AnyPath, saved: Checkpoint) -> None:
     """It may replace only a model: no other file, and no checkpoint that a run resumes from."""
+    if not Path(path).resolve().parent.is_dir() or Path(path).is_dir():
+        raise StreamlearnError(f"{path} must name a file in a folder that exists.")
     with closing(file.CheckpointFile(Path(path), 0)) as claimed:
         with suppress(Unreadable):
             if claimed.path.exists() and file.read(claimed.path).position is not None:

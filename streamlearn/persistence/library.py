@@ -17,6 +17,8 @@ from streamlearn.fields.labels import LabelState
 from streamlearn.fields.repeats import FIRST_JUDGED_AT, MAX_JUDGED_FIELDS, Tally
 from streamlearn.fields.roles import INDEX_NAMES, WHOLE_NUMBER
 from streamlearn.fields.state import State
+from streamlearn.fields.survey import MAX_SURVEYED_FIELDS, Profile, Survey
+from streamlearn.learner.index_kernel import LAST_BUCKET_KEY
 from streamlearn.learner.perceptron import Perceptron
 from streamlearn.monitor.classifier import Monitor
 from streamlearn.persistence.files import AnyPath, learner_of, write
@@ -24,6 +26,7 @@ from streamlearn.persistence.loaded import LoadedModel
 from streamlearn.records.hash_kernel import FIELD_BITS, IS_NUMBER
 from streamlearn.records.keys import number_key
 from streamlearn.records.options import IN_PYTHON, Reading
+from streamlearn.records.timestamps import HOUR, WEEKDAY
 from streamlearn.records.values import is_plain
 from streamlearn.run import models
 from streamlearn.run.options import Recipe
@@ -50,6 +53,9 @@ def load(path: AnyPath) -> Any:
 
 def save(model: Perceptron | Monitor, path: AnyPath) -> None:
     monitor = model if isinstance(model, Monitor) else Monitor(model)
+    if isinstance(monitor.model, LoadedModel):  # which keeps figures of its own
+        monitor.model.save(path)
+        return
     if not isinstance(perceptron := monitor.model, Perceptron):
         raise WrongCall(
             f"Only a Perceptron, or a Monitor round one, can be saved, not {perceptron}: "
@@ -138,12 +144,30 @@ def _fields(learner: SavedLearner) -> State:
         indexes=[name for name in INDEX_NAMES if name not in numbers and name not in only_plain],
         tallies={name: Tally(FIRST_JUDGED_AT, settled=True) for name in judged},
         labels=LabelState([label for label in learner.labels if label is not None]),
+        survey=_survey(numbers, set(only_plain)),
         numbered=True in as_int,
     )
 
 
+def _survey(numbers: set[str], categories: set[str]) -> Survey:
+    """It names the fields, so that `predict` can match a table's columns to them."""
+    names = sorted(n for n in numbers | categories if not n.endswith((f".{HOUR}", f".{WEEKDAY}")))
+    profiles = {
+        name: Profile(
+            "numbers" if name in numbers else "categories",
+            whole=False,
+            numbers=name in numbers,
+            keys=None if name in categories else [],
+        )
+        for name in (names if len(names) <= MAX_SURVEYED_FIELDS else ())
+    }
+    return Survey(profiles=profiles)
+
+
 def _field_of(name: Any, key: int) -> tuple[str | int | None, str | None]:
     """A row's field and category, found by its key, since either may hold an equals sign."""
+    if key <= LAST_BUCKET_KEY:
+        return None, None
     if key & IS_NUMBER:
         return name, None
     for sign in re.finditer("=", name):

@@ -57,6 +57,10 @@ class LoadedModel(base.Classifier):
         self._session = Session(self.recipe, Conduct(), [_Raising()], saved)
         self._session.decoder = self._decoder = _Labelling(self.recipe.reading, self.fields)
         self._decoder.reopen()
+        codes = {*self.fields.codes, *self.fields.reading.category}
+        names = map(str, self.model.learner.names if codes else ())
+        self._whole_codes = codes - {n.rpartition("=")[0] for n in names if n.endswith(".0")}
+        """The fields of names whose digits training had as 2, where pandas may have 2.0."""
 
     @classmethod
     def restored(cls, saved: Checkpoint) -> Self:
@@ -169,7 +173,7 @@ class LoadedModel(base.Classifier):
 
     def _batch(self, records: Sequence[Any]) -> Batch:
         with self.model.learner.lock:
-            batch, faults = self._decoder.read_apart(list(map(_message, records)))
+            batch, faults = self._decoder.read_apart(list(map(self._message, records)))
         for row, cause in sorted(faults.items()):
             raise _bad(row, len(records), cause)
         return batch
@@ -182,9 +186,8 @@ class LoadedModel(base.Classifier):
 
     def _learn(self, records: Sequence[Any], y: Any, w: Any) -> None:
         codes, labels, weights = labelled(len(records), y, w, Labels())
-        labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
-        spelled = [label_text(self._spelled(label)) for label in labels]
-        values = list(map(_message, records))
+        spelled = list(map(self._spelled, labels))
+        values = list(map(self._message, records))
         with self.model.learner.lock:
             first = self._session.records + 1
             given = _Given(first, codes, spelled, None if np.all(weights == 1) else weights)
@@ -196,14 +199,27 @@ class LoadedModel(base.Classifier):
             self._decoder.given = given
             self._session.take(messages)
 
-    def _spelled(self, label: Any) -> Any:
-        """A prediction's True or False as a label that the input could have had."""
+    def _spelled(self, label: Any) -> str:
+        """As the input could have had it, also if it is a prediction's True or False."""
+        label = label.item() if isinstance(label, np.generic) else label
+        if not isinstance(label, str | int | float):
+            raise BadRecord(f"the label {quoted(label)} must be a string, a number or a boolean")
         positive = self.recipe.reading.positive
-        if positive is None or not isinstance(label, bool):
-            return label
-        if identity(positive) in ("no", "false", "0"):  # then booleans are the input's own
-            return label
-        return positive if label else False
+        # Where false itself is positive, booleans are the input's own.
+        if label is True and positive and identity(positive) not in ("no", "false", "0"):
+            return positive
+        return label_text(label)
+
+    def _message(self, x: Any) -> bytes:
+        if not isinstance(x, Mapping):
+            raise BadRecord(f"a record must be a dict of features, not {quoted(x)}")
+        for field in self._whole_codes:
+            if isinstance(code := x.get(field), float) and code.is_integer():
+                x = {**x, field: int(code)}
+        try:
+            return _encode(x).encode()
+        except (TypeError, ValueError, RecursionError) as error:
+            raise BadRecord(f"it cannot be written as JSON ({error}); give plain values") from None
 
 
 class _Given(NamedTuple):
@@ -265,17 +281,6 @@ def _records(table: Any) -> list[dict[Any, Any]]:
     if np.ndim(table) != 2:
         raise BadRecord(f"X, a {type(table).__name__}, is no table; give a DataFrame or an array")
     return [dict(enumerate(row)) for row in np.asanyarray(table).tolist()]
-
-
-def _message(x: Any) -> bytes:
-    if not isinstance(x, Mapping):
-        raise BadRecord(f"a record must be a dict of features, not {quoted(x)}")
-    try:
-        return _encode(x).encode()
-    except BadRecord:
-        raise
-    except (TypeError, ValueError, RecursionError) as error:
-        raise BadRecord(f"it cannot be written as JSON ({error}); give plain values") from None
 
 
 def _plain(value: Any) -> Any:

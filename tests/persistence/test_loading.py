@@ -127,6 +127,13 @@ def test_values_of_numpy_pandas_and_datetime_mean_what_their_texts_do():
     assert model.predict_proba_one(typed) == model.predict_proba_one(plain)
 
 
+@pytest.mark.parametrize("as_trained", [int, float])
+def test_codes_that_pandas_has_made_floats_are_known(as_trained):
+    records = [{"plan": as_trained(at % 3), "label": at % 3 == 2} for at in range(90)]
+    model = trained(records, "--category plan")
+    assert list(model.predict_many(pd.DataFrame({"plan": [2, 1, None]})))[:2] == [True, False]
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_a_table_is_answered_as_its_rows_are(frame):
     model = trained(raw_records(300), OPTIONS)
@@ -145,6 +152,7 @@ def test_a_bad_record_raises_and_changes_nothing():
         (lambda: model.predict_one({(1, 2): 1}), "JSON"),
         (lambda: model.learn_one({"a": 1e200}, "yes"), "field 'a'"),
         (lambda: model.learn_one({"a": 1}, None), "label"),
+        (lambda: model.learn_one({"a": 1}, (1, 2)), "label"),
         (lambda: model.learn_one({"a": 1}, "yes", -1), "weight"),
         (lambda: model.learn_many(pd.DataFrame({"a": [9, np.inf]}), ["no"] * 2), "row 1: field"),
     ]:
@@ -182,5 +190,5 @@ def test_saving_harms_no_other_file_and_no_run():
         with pytest.raises(StreamlearnError, match=cause):
             model.save(path)
         assert Path(path).read_bytes() == before
-    model.save("copy.ckpt")
+    streamlearn.Monitor(model).save("copy.ckpt")
     assert file.read(Path("copy.ckpt")).report.records == 50

@@ -106,6 +106,25 @@ def test_numbered_columns_meet_the_fields_of_records():
     assert "2=x" in run("inspect on.ckpt").lines[0]["weights"]
 
 
+def test_a_table_is_matched_to_the_fields_or_refused():
+    frame, labels = table(200)
+    frame = frame[["a", "b", "town"]]
+
+    def predictions(names):
+        frame.set_axis(names, axis=1).to_csv("new.csv", index=False)
+        return [line["prediction"] for line in run("predict seed.ckpt new.csv").lines]
+
+    for trained, written in (["a", "b", "town"], ["A", "b", "TOWN"]), (range(3), range(3)):
+        model = Perceptron(**AS_COMMANDS)
+        model.learn_many(own := frame.set_axis(trained, axis=1), labels)
+        model.save("seed.ckpt")
+        assert predictions(written) == list(model.predict_many(own))
+        frame.set_axis(list("xyz"), axis=1).to_csv("other.csv", index=False)
+        assert "lacks" in refused("predict seed.ckpt other.csv")
+    frame.to_csv("bare.csv", index=False, header=False)
+    assert "count from 0" in refused("replay bare.csv --label 3 --init-from seed.ckpt")
+
+
 def test_positive_may_stand_for_true_and_contradictions_are_refused():
     frame, labels = table()
     spelled = np.where(labels, "left", "stayed").tolist()
