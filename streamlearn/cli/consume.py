@@ -11,6 +11,7 @@ import click
 
 from streamlearn.cli import options as shared
 from streamlearn.cli.field_options import fields
+from streamlearn.cli.help_sections import Sectioned
 from streamlearn.cli.options import Options, option, settings
 from streamlearn.cli.process import Job, command
 from streamlearn.cli.registry_options import decoding_of, schema_registry
@@ -39,7 +40,9 @@ _NOT_IN_A_GROUP = {
 }
 
 
-@click.command()
+@click.command(
+    cls=Sectioned, first=["topic", "bootstrap-server", "label", "checkpoint", "predictions-topic"]
+)
 @shared.topic
 @option("--group", "NAME", "Share the topic and one model with the other daemons of this group.")
 @option("--commit-group", "NAME", "Commit a lone daemon's offsets under this group.")

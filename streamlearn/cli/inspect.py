@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from streamlearn.cli import options as shared
+from streamlearn.cli.help_sections import Sectioned
 from streamlearn.cli.options import FILE, option
 from streamlearn.cli.process import Job, command
 from streamlearn.errors import WrongCall
@@ -17,7 +18,7 @@ from streamlearn.run.options import Recipe
 log = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(cls=Sectioned, first=["group", "bootstrap-server", "save"])
 @click.argument("path", metavar="[CHECKPOINT]", type=FILE, required=False)
 @option("--group", "NAME", "Show this group's mixed model, in place of a checkpoint.")
 @option("--save", "PATH", "Also save the group's model, for predict or --init-from.", type=FILE)

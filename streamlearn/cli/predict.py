@@ -8,13 +8,14 @@ import click
 
 from streamlearn.cli import options as shared
 from streamlearn.cli.field_options import record_id
+from streamlearn.cli.help_sections import Sectioned
 from streamlearn.cli.options import FILE
 from streamlearn.cli.process import Job, command
 from streamlearn.errors import StreamlearnError
 from streamlearn.run.options import Conduct, Recipe, one_by_one
 
 
-@click.command()
+@click.command(cls=Sectioned, first=["id", "predictions", "threshold", "top", "explain"])
 @click.argument("path", metavar="CHECKPOINT", type=FILE)
 @click.argument("file")
 @record_id

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from streamlearn.cli import options as shared
+from streamlearn.cli.help_sections import Sectioned
 from streamlearn.cli.options import option
 from streamlearn.cli.process import Job, command
 from streamlearn.errors import StreamlearnError, WrongCall
@@ -16,7 +17,7 @@ from streamlearn.errors import StreamlearnError, WrongCall
 log = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(cls=Sectioned, first=["topic", "bootstrap-server", "rate"])
 @click.argument("file")
 @shared.topic
 @option("--rate", "N", "Messages a second; by default as fast as possible.", type=float)

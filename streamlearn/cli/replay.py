@@ -9,6 +9,7 @@ import click
 
 from streamlearn.cli import options as shared
 from streamlearn.cli.field_options import fields
+from streamlearn.cli.help_sections import Sectioned
 from streamlearn.cli.options import COUNT, FILE, option, settings
 from streamlearn.cli.process import Job, command
 from streamlearn.cli.rollback_options import history
@@ -16,7 +17,7 @@ from streamlearn.errors import WrongCall
 from streamlearn.run.options import Conduct, one_by_one
 
 
-@click.command()
+@click.command(cls=Sectioned, first=["label", "id", "checkpoint", "predictions", "plot"])
 @click.argument("file")
 @fields
 @shared.learning

@@ -12,6 +12,7 @@ import click
 
 from streamlearn.cli import options as shared
 from streamlearn.cli.field_options import record_id
+from streamlearn.cli.help_sections import Sectioned
 from streamlearn.cli.options import FILE, Options, option
 from streamlearn.cli.process import Job, command
 from streamlearn.errors import StreamlearnError, WrongCall
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(cls=Sectioned, first=["port", "host", "token-file", "threshold", "explain"])
 @click.argument("path", metavar="[CHECKPOINT]", type=FILE, required=False)
 @option("--group", "NAME", "Serve this group's mixed model, in place of a checkpoint.")
 @option("--port", "PORT", "0 takes a free one.", type=click.IntRange(0, 65535), default=8000)

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -15,6 +16,25 @@ def test_each_command_has_an_example_and_each_option_a_variable(name):
         if isinstance(option, click.Option):
             assert option.help
             assert option.envvar == "STREAMLEARN_" + option.opts[0][2:].replace("-", "_").upper()
+
+
+def sections(name):
+    """The flags under each heading of a command's help."""
+    _, *parts = re.split(r"^(\w[\w ]*):\n", run(name, "--help").out, flags=re.MULTILINE)
+    flags = [re.findall(r"^  (?:-h, )?(--[\w-]+)", text, re.MULTILINE) for text in parts[1::2]]
+    return dict(zip(parts[::2], flags, strict=True))
+
+
+@pytest.mark.parametrize("name", sorted(set(main.commands) - {"demo"}))
+def test_help_lists_a_few_main_options_first_and_every_option_once(name):
+    shown = sections(name)
+    options = [it for it in main.commands[name].params if isinstance(it, click.Option)]
+    listed = [flag for flags in shown.values() for flag in flags]
+    assert sorted(listed) == sorted(["--help", *(option.opts[0] for option in options)])
+    assert next(iter(shown)) == "Main options"
+    assert 3 <= len(shown["Main options"]) <= 5
+    assert {option.opts[0] for option in options if option.required} <= set(shown["Main options"])
+    assert shown["Other options"] == ["--log-level", "--help"], "a new option needs a subject"
 
 
 @pytest.mark.parametrize(
