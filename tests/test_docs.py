@@ -1,6 +1,7 @@
 """The docs say what the product does: their examples run, and their generated pages are current."""
 
 import doctest
+import json
 import re
 import shlex
 from pathlib import Path
@@ -43,11 +44,11 @@ def test_the_readmes_river_example_runs(capsys):
 
 
 def test_the_readmes_output_is_the_demos():
-    title, finding = blocks("text")[0].split("\n", 1)
-    _, records, message = re.split(r"At record (\d+): ", " ".join(finding.split()))
+    title, *verdict = blocks("text")[0].splitlines()
     output = run("streamlearn demo")
+    summaries = re.findall(r'^{"event":"summary".*', output, re.MULTILINE)
     assert title in output
-    assert f'"records":{records},"state":"cycling","message":"{message}"' in output
+    assert json.loads(summaries[1])["message"] == " ".join(verdict)
 
 
 def test_the_readmes_file_commands_run(tmp_path, monkeypatch):
@@ -75,8 +76,13 @@ def test_every_report_field_is_documented():
     assert [field for field in Monitor(Perceptron()).report() if f"`{field}`" not in page] == []
 
 
+def test_the_readme_leads_to_every_page():
+    pages = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"]({page})" not in README] == []
+
+
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+    "page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]), ids=lambda p: p.name
 )
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):

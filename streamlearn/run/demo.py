@@ -33,7 +33,7 @@ STORIES = (
         lambda x: x[:, 0] - x[:, 1] / 2,
     ),
     Story(
-        "2. The lamp is on when just one switch is up: it provably cycles",
+        "2. Just one switch up lights the lamp: the line cycles, and the curves cure it",
         ("upstairs", "downstairs"),
         ("off", "on"),
         3000,
