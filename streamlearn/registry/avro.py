@@ -8,11 +8,12 @@ import fastavro
 from fastavro.read import LOGICAL_READERS
 from msgspec import Raw
 
-from streamlearn.errors import BadRecord, quoted
+from streamlearn.errors import quoted
 from streamlearn.formats.avro_values import json_text
 from streamlearn.formats.connect import payload_text
 from streamlearn.registry.api import BadSchema, Schema
 from streamlearn.registry.lookup import Reader
+from streamlearn.stream import Unreadable
 
 _DEBEZIUM_TYPES = ("io.debezium.time.", "io.debezium.data.VariableScaleDecimal")
 
@@ -39,16 +40,14 @@ def reader(schema: Schema) -> Reader:
             message: Any = fastavro.schemaless_reader(stream, parsed)
             text = json_text(message["value"])
         except Exception as error:
-            raise _damaged(type(error).__name__) from None
-        if stream.tell() < len(body):
-            raise _damaged("bytes are left over")
-        return text
+            return _damaged(type(error).__name__)
+        return _damaged("bytes are left over") if stream.read(1) else text
 
     return read
 
 
-def _damaged(how: str) -> BadRecord:
-    return BadRecord(f"it does not fit its Avro schema ({how}); check its producer")
+def _damaged(how: str) -> Unreadable:
+    return Unreadable.because(f"it does not fit its Avro schema ({how}); check its producer")
 
 
 def _adapted(member: dict[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """Confluent's framing: a zero byte, a schema id of four bytes, and then the record."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from streamlearn.broker.client import Fetched
-from streamlearn.errors import BadRecord, StreamlearnError
-from streamlearn.registry.lookup import Lookup, Reader
+from streamlearn.errors import StreamlearnError
+from streamlearn.registry.lookup import Lookup
 from streamlearn.registry.settings import Registry
 from streamlearn.stream import Unreadable
 
@@ -26,14 +26,22 @@ class WithRegistry:
         self._lookup = Lookup(registry)
 
     def __call__(self, chunks: list[Fetched], first: bool) -> list[Fetched] | None:
-        ids = [list(map(_schema_id, chunk.values)) for chunk in chunks]
-        counts = Counter(number for some in ids for number in some if number is not None)
-        if (readers := self._lookup.readers(counts)) is None:
+        headers = [[value and value[:HEADER_BYTES] for value in chunk.values] for chunk in chunks]
+        counts = Counter(chain.from_iterable(headers))
+        ids = {header: found for header in counts if (found := _schema_id(header)) is not None}
+        readers = self._lookup.readers({found: counts[header] for header, found in ids.items()})
+        if readers is None:
             return None
-        return [
-            replace(chunk, values=list(_decoded(chunk, some, readers)), originals=chunk.values)
-            for chunk, some in zip(chunks, ids, strict=True)
-        ]
+        reader_of = {header: readers[found] for header, found in ids.items()}.get
+
+        def decoded(chunk: Fetched, own: list[bytes | None]) -> Fetched:
+            values = [
+                read(value[HEADER_BYTES:]) if read and value else value
+                for value, read in zip(chunk.values, map(reader_of, own), strict=True)
+            ]
+            return replace(chunk, values=values, originals=chunk.values)
+
+        return list(map(decoded, chunks, headers))
 
 
 class WithoutRegistry:
@@ -81,16 +89,3 @@ def _schema_id(value: bytes | None) -> int | None:
 def _likely_schema_id(value: bytes | None) -> int | None:
     """Real ids are small, which tells them from UTF-16 text and most other binary data."""
     return _schema_id(value) if value and value.startswith(b"\0\0") else None
-
-
-def _decoded(
-    chunk: Fetched, ids: list[int | None], readers: dict[int, Reader]
-) -> Iterator[bytes | None]:
-    for value, schema_id in zip(chunk.values, ids, strict=True):
-        if value is None or schema_id is None:
-            yield value
-            continue
-        try:
-            yield readers[schema_id](value[HEADER_BYTES:])
-        except BadRecord as fault:
-            yield Unreadable.because(str(fault))

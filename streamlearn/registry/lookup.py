@@ -4,18 +4,19 @@ import importlib
 import logging
 import threading
 import time
-from collections import Counter, OrderedDict
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 
-from streamlearn.errors import BadRecord, StreamlearnError, quoted
+from streamlearn.errors import StreamlearnError, quoted
 from streamlearn.registry.api import Api, BadSchema, NotFound, Refused, Schema, Unavailable
 from streamlearn.registry.settings import Registry
+from streamlearn.stream import Unreadable
 
 log = logging.getLogger(__name__)
 
 Reader = Callable[[bytes], bytes]
-"""Turns what follows a message's schema id into JSON. Raises `BadRecord`."""
+"""Turns what follows a message's schema id into JSON, or into an `Unreadable`."""
 
 WAIT_SECONDS = 0.1
 RETRY_SECONDS = 1.0
@@ -37,9 +38,12 @@ class Lookup:
         self._has_answered = self._is_down = False
         self._ask_at = self._misses_paid_at = 0.0
 
-    def readers(self, ids: Counter[int]) -> dict[int, Reader] | None:
-        """A reader for each id of a batch; or None, after `WAIT_SECONDS`, if the caller must ask
-        again. Raises if the registry has never answered, and the settings look wrong."""
+    def readers(self, ids: Mapping[int, int]) -> dict[int, Reader] | None:
+        """A reader for each id of a batch, given how many messages have it.
+
+        Gives None, within `WAIT_SECONDS`, if the caller must ask again. Raises if the registry has
+        never answered, and the settings look wrong.
+        """
         found = {}
         for schema_id in ids.keys() & self._known.keys():
             self._known.move_to_end(schema_id)
@@ -121,10 +125,10 @@ class Lookup:
 
 class _Rejecting:
     def __init__(self, cause: str) -> None:
-        self._cause = cause
+        self._value = Unreadable.because(cause)
 
     def __call__(self, _: bytes) -> bytes:
-        raise BadRecord(self._cause)
+        return self._value
 
 
 class _Unknown(_Rejecting):

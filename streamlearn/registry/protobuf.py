@@ -12,12 +12,12 @@ from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import DecodeError
 
-from streamlearn.errors import BadRecord
 from streamlearn.formats.avro_values import json_text
 from streamlearn.records.values import MAX_NESTING
 from streamlearn.registry.api import Schema
 from streamlearn.registry.lookup import Reader
 from streamlearn.registry.protoc import compiled
+from streamlearn.stream import Unreadable
 
 Meaning = Callable[[Any], Any]
 
@@ -60,9 +60,9 @@ def reader(schema: Schema) -> Reader:
             message_class, meaning = kind_at(path)
             return json_text(meaning(message_class.FromString(body[start:])))
         except (DecodeError, EOFError, LookupError, ArithmeticError, ValueError) as error:
-            raise BadRecord(
+            return Unreadable.because(
                 f"it does not fit its Protobuf schema ({type(error).__name__}); check its producer"
-            ) from None
+            )
 
     return read
 

@@ -5,6 +5,7 @@ import random
 import ssl
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -142,6 +143,17 @@ def test_a_flood_of_unknown_ids_takes_few_requests_and_spares_a_new_schema(fake)
     assert record == RECORD
     assert all(isinstance(cause, str) for cause in causes)
     assert len(fake.asked) == 1 + lookup.MAX_MISSES
+
+
+def test_unknown_ids_are_asked_for_at_a_bounded_rate(fake, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(lookup, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pauses.append))
+    decode = decoding(fake.url)
+    for _ in range(10):
+        decode(*map(message, range(lookup.MAX_MISSES)))
+    assert pauses[lookup.MISSES_AT_ONCE - 1] == 0
+    slowed = len(fake.asked) - 1 - lookup.MISSES_AT_ONCE
+    assert pauses[-1] == pytest.approx(slowed / lookup.MISSES_A_SECOND)
 
 
 def test_only_the_schemas_in_use_are_kept(fake, monkeypatch):
