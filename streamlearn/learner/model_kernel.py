@@ -27,7 +27,7 @@ from streamlearn.records.rows_kernel import Record, Rows, load
 DONE, ADDED_ROWS, NEEDS_ROOM, NEEDS_LABEL, TOO_LARGE = range(5)
 
 LABEL_FADE, FIRST_LABEL_COUNT = 1 - 1 / 20_000, 10.0
-LEAD_FADING = 0.001
+LEAD_FADING, MOST_IMPORTANCE = 0.001, 100.0
 LOPSIDED = 4.0
 """Steps are balanced once one of two labels is this many times as common as the other."""
 
@@ -46,7 +46,7 @@ class ModelState(State):
     moved_weight: float
     """The weight of the updates that `moved` has added up."""
     usual_weight: float
-    """The recent mean of the sample weights. Only steps depend on their scale."""
+    """The sample weights' recent geometric mean. Only the line's steps depend on their scale."""
     negatives: float
     positives: float
     others: float
@@ -170,8 +170,7 @@ def _serve(model: Model, outcomes: Outcomes, row: int) -> None:
 def _learn(model: Model, record: Record, outcomes: Outcomes, row: int) -> None:
     counts, scaler, line = model.state, model.scaler, model.line
     label, weight = outcomes.labels[row], outcomes.weights[row]
-    counts.usual_weight += max(1 / (line.state.seen + 1), 0.001) * (weight - counts.usual_weight)
-    importance = weight / counts.usual_weight
+    importance = _importance(model, weight)
     rarity, is_common = _count_label(model, label, importance)
     if (scaler.state.standardize or counts.curves) and not scaler.state.frozen:
         update_statistics(scaler, model.index, record, line)
@@ -188,11 +187,12 @@ def _learn(model: Model, record: Record, outcomes: Outcomes, row: int) -> None:
         outcomes.errors[row, which] = erred
         lead += (1 - 2 * which) * (share * loss if by_loss else importance * erred)
         if rival != NO_LABEL:
-            step = weight * scaler.state.caution * (rarity**-0.75 if is_common else 1.0)
+            step = importance if which == CURVES else weight
+            step *= scaler.state.caution * (rarity**-0.75 if is_common else 1.0)
             share_blame(weights, label, rival, which == CURVES, model.scratch)
             if which == CURVES:
                 _share_rows(model, record.state.size)
-                step *= adapt_step(weights, label, rival, model.squares)
+                step = adapt_step(weights, label, rival, step, model.squares)
             else:
                 _add_rows(model, record)
                 _add_to_moved(model, label, rival, step)
@@ -201,6 +201,17 @@ def _learn(model: Model, record: Record, outcomes: Outcomes, row: int) -> None:
                 renew(model.units, record, weights, model.squares)
         age(weights, model.index.state.size + which * model.units.state.count * CELLS)
     counts.lead = lead if counts.curves and abs(lead) > 1e-9 else 0.0
+
+
+@inner
+def _importance(model: Model, weight: float) -> float:
+    """A sample weight, as a multiple of the usual one."""
+    counts = model.state
+    if weight == counts.usual_weight:
+        return 1.0
+    rate = max(1 / (model.line.state.seen + 1), 0.001)
+    counts.usual_weight = max(counts.usual_weight ** (1 - rate) * weight**rate, 1e-300)
+    return min(weight / counts.usual_weight, MOST_IMPORTANCE)
 
 
 @inner

@@ -51,11 +51,11 @@ def share_blame(weights: Weights, label: int, rival: int, spread: bool, blame: F
 
 
 @inner
-def adapt_step(weights: Weights, label: int, rival: int, squares: Floats) -> float:
-    """Shrink each input by its sum of squares over past updates. Returns the step.
+def adapt_step(weights: Weights, label: int, rival: int, step: float, squares: Floats) -> float:
+    """Shrink each input by its sum of squares over past updates. Returns the step, adapted.
 
-    With two labels, that is the step which just mends the score. With more, it is shorter for a
-    label that is behind by more than the usual gap, and so may well be wrong.
+    With two labels, a step of 1 becomes one that just mends the score. With more, it is shorter
+    for a label that is behind by more than the usual gap, and so may well be wrong.
     """
     inputs, rows, many = weights.inputs, weights.rows, weights.state.labels > 2
     length = 0.0
@@ -68,6 +68,6 @@ def adapt_step(weights: Weights, label: int, rival: int, squares: Floats) -> flo
             length += inputs[at] * value
     behind: float = max(weights.scores[RAW, rival] - weights.scores[RAW, label], 0.0)
     if not many:
-        return (1 + behind) / length
+        return (step + min(step, 1.0) * behind) / length  # overshooting would grow without end
     excess = max(behind / max(weights.state.usual_gap, 1e-300) - 1, 0.0)
-    return 1 / math.sqrt(weights.state.size) / (1 + 2 * min(excess, 3.0) ** 2)
+    return step / math.sqrt(weights.state.size) / (1 + 2 * min(excess, 3.0) ** 2)

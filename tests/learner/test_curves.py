@@ -141,3 +141,14 @@ def test_weights_that_undo_a_sampling_give_the_true_rate(scale):
     kept, model = y | (rng.random(len(X)) < 0.1), full_model()
     model.learn_many(X[kept], y[kept], np.where(y[kept], 1, 10) * scale)
     assert model.predict_proba_many(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.3)
+
+
+@pytest.mark.parametrize("kind", ["large", "tiny", "amounts", "one huge", "one tiny"])
+def test_the_curves_learn_whatever_the_scale_of_the_sample_weights(kind):
+    rng, model = np.random.default_rng(0), full_model()
+    X, weights = rng.normal(size=(10_000, 2)), np.ones(10_000)
+    y = np.square(X).sum(axis=1) < 1.4
+    weights *= {"large": 100, "tiny": 1e-30, "amounts": rng.lognormal(4, 1, len(X))}.get(kind, 1)
+    weights[0] = {"one huge": 1e20, "one tiny": 1e-20}.get(kind, weights[0])
+    model.learn_many(X, y, weights)
+    assert ((model.predict_proba_many(X)[:, 1] > 0.5) == y).mean() > 0.97
