@@ -43,6 +43,7 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 log = logging.getLogger(__name__)
+_compilations = itertools.count()
 
 
 def inner(function: Function) -> Function:
@@ -70,8 +71,8 @@ def _compile(function: Callable[..., Any], nogil: bool) -> Callable[..., Any]:
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
         dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
     folder = dispatcher.stats.cache_path
-    if not folder or not any(Path(folder).glob(f"*{digest}*")):
-        _announce_compiling()
+    if not (folder and any(Path(folder).glob(f"*{digest}*"))) and not next(_compilations):
+        log.info("Compiling for this machine: about 15 seconds, on the first run only.")
     try:
         dispatcher.compile(signature)
     except Exception:  # a damaged cache, which this empties; any other fault comes again
@@ -91,11 +92,6 @@ def _contents(function: Callable[..., Any]) -> Iterator[object]:
         elif isinstance(value, int | float | tuple | np.dtype):
             yield value
         yield getattr(value, "_fields", None)  # a named tuple's
-
-
-@functools.cache
-def _announce_compiling() -> None:
-    log.info("Compiling for this machine: a few seconds, on the first run only.")
 
 
 def grown(array: NDArray[Any], rows: int) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """A perceptron's labels and named weights, with the upkeep that its kernels leave to Python."""
 
 import copy
+import math
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -87,9 +88,8 @@ class Learner:
     def load(self, saved: SavedLearner) -> None:
         """Become a copy of this state."""
         model, names = storage.restored(saved), list(saved.names)
-        labels = Labels(saved.labels)
-        model.state.threshold = self._threshold_for(labels)
-        self.model, self.labels, self.names = model, labels, names
+        model.state.threshold = self.threshold
+        self.model, self.labels, self.names = model, Labels(saved.labels), names
 
     @property
     def feature_limit(self) -> int:
@@ -101,12 +101,12 @@ class Learner:
 
     def serve_from(self, threshold: float) -> None:
         """From now on, answer the second of two labels from this probability up."""
-        self.threshold = threshold
-        self.model.state.threshold = self._threshold_for(self.labels)
+        self.threshold = self.model.state.threshold = threshold
 
-    def _threshold_for(self, labels: Labels) -> float:
-        """A second label cannot be served before it has been met."""
-        return self.threshold if len(labels.values) == 2 else 0.0
+    @property
+    def has_two_labels(self) -> bool:
+        """But for strays, as of the last single record."""
+        return len(self.labels.values) <= 2 or not math.isnan(self.outcome.scores[0])
 
     def predict(self, x: Mapping[Any, Any]) -> Label:
         """The served label for `x`, which `row` has read; None while that label is unknown."""
@@ -206,7 +206,7 @@ class Learner:
             model = storage.with_labels(
                 replace(model, index=replace(model.index, state=index)), count
             )
-        counts = model.state.but(vacant=labels.vacant, threshold=self._threshold_for(labels))
+        counts = model.state.but(vacant=labels.vacant, known=len(labels.values))
         self.model, self.labels = replace(model, state=counts), labels
 
     def name_new_rows(self, namer: Namer) -> None:

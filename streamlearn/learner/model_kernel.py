@@ -28,6 +28,8 @@ DONE, ADDED_ROWS, NEEDS_ROOM, NEEDS_LABEL, TOO_LARGE = range(5)
 
 LABEL_FADE, FIRST_LABEL_COUNT = 1 - 1 / 20_000, 10.0
 LEAD_FADING, MOST_IMPORTANCE = 0.001, 100.0
+FEWEST_TESTS = 200
+"""The records that it takes to compare the line with the curves."""
 LOPSIDED = 4.0
 """Steps are balanced once one of two labels is this many times as common as the other."""
 
@@ -42,7 +44,8 @@ class ModelState(State):
     threshold: float
     """Above 0, the probability from which the second of two labels is served."""
     vacant: int
-    """Whether no label has place 0 yet, so that it cannot be served."""
+    known: int
+    """Whether no label has place 0 yet, and how many places there are. Only labels are served."""
     moved_weight: float
     """The weight of the updates that `moved` has added up."""
     usual_weight: float
@@ -155,14 +158,19 @@ def _serve(model: Model, outcomes: Outcomes, row: int) -> None:
     weights = model.curves if model.state.lead > 0 else model.line
     served, probabilities = answer(weights, weights.state.leader), model.probabilities
     fill_probabilities(weights, weights.state.leader, probabilities)
-    if model.state.threshold and weights.state.labels == 2:
-        served = int(probabilities[1] >= model.state.threshold)
+    has_two = weights.state.labels == 2 or _others_are_strays(model)
+    if model.state.threshold and has_two and model.state.known > 1:
+        served = (
+            1
+            if probabilities[1] >= model.state.threshold
+            else best(weights, weights.state.leader, 1)
+        )
     outcomes.served[row] = NO_LABEL if served == 0 and model.state.vacant else served
     outcomes.probabilities[row] = probabilities[served]
-    outcomes.scores[row] = probabilities[1] if weights.state.labels == 2 else math.nan
+    outcomes.scores[row] = probabilities[1] if has_two else math.nan
     outcomes.farthest[row], label = model.scaler.state.farthest, outcomes.labels[row]
     outcomes.likelihoods[row] = probabilities[label] if label >= 0 else math.nan
-    for place in range(min(outcomes.by_label.shape[1], weights.state.labels)):
+    for place in range(model.state.vacant, min(outcomes.by_label.shape[1], model.state.known)):
         outcomes.by_label[row, place] = probabilities[place]
 
 
@@ -200,7 +208,9 @@ def _learn(model: Model, record: Record, outcomes: Outcomes, row: int) -> None:
             if which == CURVES:
                 renew(model.units, record, weights, model.squares)
         age(weights, model.index.state.size + which * model.units.state.count * CELLS)
-    counts.lead = lead if counts.curves and abs(lead) > 1e-9 else 0.0
+    # Records that repeat would favour the curves for learning them by heart.
+    if not (scaler.state.frozen and scaler.state.counted >= FEWEST_TESTS):
+        counts.lead = lead if counts.curves and abs(lead) > 1e-9 else 0.0
 
 
 @inner
@@ -216,10 +226,7 @@ def _importance(model: Model, weight: float) -> float:
 
 @inner
 def _count_label(model: Model, label: int, weight: float) -> tuple[float, bool]:
-    """Returns the stream's rarity, and whether this is the common label.
-
-    A few stray labels leave a stream of two as it was.
-    """
+    """Returns the stream's rarity, and whether this is the common label."""
     counts = model.state
     if not counts.balance:
         return 1.0, False
@@ -227,11 +234,18 @@ def _count_label(model: Model, label: int, weight: float) -> tuple[float, bool]:
     counts.negatives = max(negatives * LABEL_FADE, 0.1) + weight * (label == 0)
     counts.positives = max(positives * LABEL_FADE, 0.1) + weight * (label == 1)
     counts.others = max(counts.others * LABEL_FADE, 1e-9) + weight * (label > 1)
-    rare = min(negatives, positives)
-    rarity = max(negatives, positives) / (LOPSIDED * rare)
-    if rarity <= 1 or 4 * counts.others > rare:
+    rarity = max(negatives, positives) / (LOPSIDED * min(negatives, positives))
+    if rarity <= 1 or not _others_are_strays(model):
         return 1.0, False
     return rarity, label == (positives > negatives)
+
+
+@inner
+def _others_are_strays(model: Model) -> bool:
+    """Whether labels past the first two, such as typing errors, are too few to count."""
+    negatives, positives = model.state.negatives, model.state.positives
+    most = min(negatives / 4, positives / 4, (negatives + positives) / 200)
+    return bool(model.state.balance) and model.state.others <= most
 
 
 @inner

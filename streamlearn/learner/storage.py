@@ -153,6 +153,7 @@ def restored(saved: SavedLearner) -> Model:
         curves=bool(saved.curves),
         balance=saved.balance,
         vacant=Labels(saved.labels).vacant,
+        known=len(saved.labels),
         lead=curves.lead,
     )
     index = IndexState(size=size, limit=saved.limit, buckets=saved.buckets, hashing=saved.hashing)

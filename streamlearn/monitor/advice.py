@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from streamlearn.checkpoint.monitor import SavedTally
 from streamlearn.errors import listed
+from streamlearn.learner.model_kernel import FEWEST_TESTS
 from streamlearn.monitor.verdict import CONVERGED, LEARNING, Verdict
 
-FEWEST_TESTS = 200
 RARE_SHARE = 1 / 17
 CLEAR_DEVIATIONS, CLEAR_SHARE = 3.0, 0.1
 """The curves do better if they mend this share of the line's errors, by more than chance would."""
@@ -40,7 +40,7 @@ def cure(tally: SavedTally, has_curves: bool | None, serving_curves: bool) -> st
     if has_curves is None:
         return "Check the labels of the suspects, or try other features."
     if not has_curves:
-        return "Curves would show if the boundary bends: leave out --line and --textbook."
+        return "Curves would show if the boundary bends: leave out --line, or set curves=True."
     if tally.curves_tests < FEWEST_TESTS:
         return "The curves need more records to show if the boundary bends."
     line, curves = tally.line_hits / tally.line_tests, tally.curves_hits / tally.curves_tests
@@ -52,7 +52,7 @@ def cure(tally: SavedTally, has_curves: bool | None, serving_curves: bool) -> st
         )
     if min(tally.scores.sum(axis=1)) < tally.scores.sum() * RARE_SHARE:
         better = "curves give" if serving_curves else "line gives"
-        return f"A label is rare, and the {better} it the better scores: choose a --threshold."
+        return f"A label is rare, and the {better} it the better scores: rank by those."
     return (
         f"The curves do {'little' if tally.gain > chance else 'no'} better, at "
         f"{_both(curves, line, 'against')}, so labels are noisy or a field is missing: check the "

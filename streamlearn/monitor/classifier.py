@@ -21,7 +21,7 @@ from streamlearn.limits import WINDOW
 from streamlearn.monitor.pipelines import Steps
 from streamlearn.monitor.placement import called_behind_a_moving_step
 from streamlearn.monitor.prover import Prover
-from streamlearn.monitor.served import NOT_SERVED, Answer, Served, likelihood_and_score
+from streamlearn.monitor.served import NOT_SERVED, Answer, Served
 from streamlearn.monitor.watch import Watch
 from streamlearn.records.batch import NO_LABEL
 from streamlearn.records.dicts import DictRow
@@ -257,7 +257,7 @@ class Monitor(base.Wrapper[Any], base.Classifier):
             self._learn_through_river(x, y, w, kwargs, served[0])
         outcome, labels = self._outcome, self.watch.labels
         outcome.served[0] = labels.places.get(served[0], NO_LABEL)
-        outcome.likelihoods[0], outcome.scores[0] = likelihood_and_score(served, y, labels.values)
+        outcome.likelihoods[0], outcome.scores[0] = self.watch.likelihood_and_score(served, y)
         self.watch.count(self._row.rows, outcome, 0, 1)
 
     def _learn_through_river(

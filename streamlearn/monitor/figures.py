@@ -20,7 +20,8 @@ def figures(tally: SavedTally, labels: Sequence[Label]) -> dict[str, Any]:
     recalls = np.bincount(truth[right], minlength=len(in_window))[scored > 0] / scored[scored > 0]
     rolling, majority = _share(right.sum(), answered.sum()), _share(in_window.max(), len(truth))
     counts = tally.by_label[:, [SUPPORT, TESTED, PREDICTED, HITS]]
-    roc_auc, average_precision = _ranking(tally.scores) if len(labels) == 2 else (None, None)
+    has_two = len(labels) == 2 or tally.scores.sum() > 0.9 * tally.losses  # but for strays
+    roc_auc, average_precision = _ranking(tally.scores) if has_two else (None, None)
     return {
         "records": tally.records,
         "updates": tally.updates,

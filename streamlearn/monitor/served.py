@@ -24,13 +24,15 @@ def brief(answer: Answer) -> Answer:
     return answer[0], heapq.nlargest(KEPT_PROBABILITIES, answer[1], itemgetter(1))
 
 
-def likelihood_and_score(answer: Answer, truth: Any, labels: Sequence[Any]) -> tuple[float, float]:
+def likelihood_and_score(
+    answer: Answer, truth: Any, labels: Sequence[Any], has_two: bool
+) -> tuple[float, float]:
     """The probabilities of the true label, and of the second of two; NaN where not known."""
     probabilities, rest = dict(answer[1]), math.nan
     if len(probabilities) == KEPT_PROBABILITIES < len(labels):  # the others share what is left
         rest = max(1 - sum(probabilities.values()), 0) / (len(labels) - KEPT_PROBABILITIES)
     second = labels[1] if len(labels) > 1 else None
-    score = probabilities.get(second, math.nan) if len(labels) <= 2 else math.nan
+    score = probabilities.get(second, math.nan) if has_two else math.nan
     return probabilities.get(truth, rest), score
 
 
@@ -63,6 +65,8 @@ class Served:
         # Asking for a record's probabilities and for its label is one prediction.
         if latest and (latest[0] is not x or latest[1] != mark or latest[3] == as_probabilities):
             self._file(latest[1], latest[2])
+        elif latest and not prediction[1]:
+            prediction = prediction[0], latest[2][1]
         self._latest = x, mark, prediction, as_probabilities
 
     def recall(self, x: object, mark: int) -> Any:

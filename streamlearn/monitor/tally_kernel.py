@@ -115,9 +115,10 @@ def count_rows(addresses: Ints, start: int, stop: int) -> int:
             continue
         _count(tally, label, outcomes.served[row])
         offset = outcomes.offsets[row] if outcomes.offsets[row] >= 0 else counts.records
-        _count_perceptrons(tally, outcomes.errors[row, LINE], outcomes.errors[row, CURVES])
-        if outcomes.served[row] != NO_LABEL and outcomes.likelihoods[row] >= 0:
-            _count_probability(tally, outcomes, row, offset)
+        if not counts.repeating:
+            _count_perceptrons(tally, outcomes.errors[row, LINE], outcomes.errors[row, CURVES])
+            if outcomes.served[row] != NO_LABEL and outcomes.likelihoods[row] >= 0:
+                _count_probability(tally, outcomes, row, offset)
         review = counts.records % TICK == 0
         if review:
             _fade_scores(tally)
@@ -195,12 +196,11 @@ def _count_perceptrons(tally: Tally, line_erred: int, curves_erred: int) -> None
 def _count_probability(tally: Tally, outcomes: Outcomes, row: int, offset: int) -> None:
     counts, label, score = tally.state, outcomes.labels[row], outcomes.scores[row]
     loss = -math.log(max(outcomes.likelihoods[row], 1e-300))
-    if not counts.repeating:
-        counts.loss, counts.losses = counts.loss + min(loss, 35.0), counts.losses + 1
-        if score >= 0 and label < 2:
-            logit = math.log(max(score, 1e-9) / max(1 - score, 1e-9))
-            place = int(max(logit * BINS_A_LOGIT + SCORE_BINS / 2, 0.0))
-            tally.scores[label, min(place, SCORE_BINS - 1)] += 1
+    counts.loss, counts.losses = counts.loss + min(loss, 35.0), counts.losses + 1
+    if score >= 0 and label < 2:
+        logit = math.log(max(score, 1e-9) / max(1 - score, 1e-9))
+        place = int(max(logit * BINS_A_LOGIT + SCORE_BINS / 2, 0.0))
+        tally.scores[label, min(place, SCORE_BINS - 1)] += 1
     # The model knows little of records that lie far out, however sure it sounds.
     doubt = loss / max(outcomes.farthest[row] / USUAL_DEVIATIONS, 1.0)
     if doubt > counts.least_doubt and outcomes.served[row] != label:

@@ -21,6 +21,7 @@ from streamlearn.monitor.advice import cure, sentence
 from streamlearn.monitor.drift import SHORTEST_BASELINE, DriftDetector
 from streamlearn.monitor.figures import figures, suspects
 from streamlearn.monitor.prover import Prover
+from streamlearn.monitor.served import Answer, likelihood_and_score
 from streamlearn.monitor.tally_kernel import (
     LABEL_COUNTS,
     SCORE_BINS,
@@ -32,7 +33,7 @@ from streamlearn.monitor.tally_kernel import (
     count_rows,
 )
 from streamlearn.monitor.verdict import CONVERGED, CYCLING, LEARNING, STALLED, Verdict
-from streamlearn.records.batch import NO_LABEL
+from streamlearn.records.batch import NO_LABEL, Label
 from streamlearn.records.labels import Labels
 from streamlearn.records.rows_kernel import Rows
 
@@ -170,7 +171,6 @@ class Watch:
         counts = self.tally.state
         self.verdict.pass_began = counts.records, counts.updates
         counts.repeats = counts.repeat_hits = 0
-        self.tally.doubts[:], counts.least_doubt = 0.0, 0.0  # a later pass judges better
 
     def end_pass(self) -> None:
         self._review(now=self.verdict.state != CYCLING)
@@ -181,6 +181,11 @@ class Watch:
             self.learner.serve_raw_weights()
         if self.verdict.state != previous:
             self._announce(previous)
+
+    def likelihood_and_score(self, answer: Answer, truth: Label) -> tuple[float, float]:
+        labels, learner = self.labels.values, self.learner
+        has_two = learner.has_two_labels if learner else len(labels) <= 2
+        return likelihood_and_score(answer, truth, labels, has_two)
 
     def report(self) -> dict[str, Any]:
         tally, learner = self.saved_tally(), self.learner

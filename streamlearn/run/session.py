@@ -64,7 +64,7 @@ class Session:
         """Good records that this process has taken, labelled or not."""
         self._repeated = 0
         """The records of a file that an earlier pass has read, and whose rejects it has named."""
-        self._pass_ended = self._said_hashing = self._said_no_id = False
+        self._pass_ended = self._said_hashing = self._said_threshold = self._said_no_id = False
         self._search = FeatureSearch()
         self._late_labels = self._new_late_labels(saved) if recipe.late_labels else None
         resumed = None if model_only else saved
@@ -180,6 +180,7 @@ class Session:
                 self._apply_changes(batch)
                 self._take_batch(batch, chunk)
                 self._mention_hashing()
+                self._mention_threshold()
         counts = {name: total - before[name] for name, total in self._totals().items()}
         for sink in self.sinks:
             sink.counted(counts)
@@ -295,6 +296,16 @@ class Session:
         if isinstance(chunk, Messages):
             here &= chunk.partitions == batch.partitions[row]
         self._reject(reject_at(chunk, int(here.argmax()), cause))
+
+    def _mention_threshold(self) -> None:
+        labels = self.watch.labels.values
+        if self.conduct.threshold and len(labels) > 2 and not self._said_threshold:
+            self._said_threshold = True
+            log.warning(
+                "There are more than two labels. --threshold holds for %s, and only while those "
+                "after the first two are rare strays. --positive makes two labels of any number.",
+                quoted(labels[1]),
+            )
 
     def _mention_hashing(self) -> None:
         learner = self.watch.learner

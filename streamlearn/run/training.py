@@ -12,7 +12,7 @@ from streamlearn.learner.batches import BatchSteps
 from streamlearn.learner.outcomes import REFUSED
 from streamlearn.learner.reasons import Reason, reasons
 from streamlearn.monitor.classifier import Monitor
-from streamlearn.monitor.served import Answer, brief, likelihood_and_score
+from streamlearn.monitor.served import Answer, brief
 from streamlearn.records.batch import (
     FIRST_LABELS_PARTITION,
     MAX_LABELS,
@@ -161,7 +161,9 @@ class OneByOne:
             answer, others = (None, []), [(given, (None, [])) for given, _ in others]
         most = training.conduct.explain * (answer[0] is not None)
         why = reasons(training.monitor.model.learner, most) if most else []
-        self._given[row] = _Given(answer, likelihood_and_score(answer, answer[0], labels), why)
+        self._given[row] = _Given(
+            answer, training.monitor.watch.likelihood_and_score(answer, answer[0]), why
+        )
         place, weight = (int(batch.partitions[row]), int(batch.offsets[row])), _weight(batch, row)
         kept = brief(answer) if training.late_labels else answer
         return Predicted(x, kept, *place, batch.withheld, weight, others)

@@ -214,3 +214,12 @@ def test_a_clone_with_attributes_and_another_window_keeps_the_model():
     assert (twin.window, twin.model.weights) == (5, {"a": 1})
     twin.learn_one({"a": 1}, False)
     assert (twin.report()["updates"], monitor.model.weights) == (1, {"a": 1})
+
+
+def test_probabilities_count_though_the_label_is_asked_for_after_them():
+    monitor = Monitor(linear_model.LogisticRegression())
+    for x, y in datasets.Phishing().take(200):
+        monitor.predict_proba_one(x)
+        monitor.predict_one(x)
+        monitor.learn_one(x, y)
+    assert monitor.report()["roc_auc"] > 0.7

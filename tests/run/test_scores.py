@@ -71,3 +71,31 @@ def test_top_lists_the_likeliest_labels_first():
         assert first == {"label": line["prediction"], "probability": line["probability"]}
         assert first["probability"] >= second["probability"]
         assert "score" not in line
+
+
+@pytest.mark.parametrize("way", ["", "--explain 1"])
+def test_a_stray_label_leaves_scores_and_the_threshold_as_they_were(way):
+    data = lopsided()
+    data[1000]["label"] = "noo"
+    write_lines("data.jsonl", data)
+    result = run("replay data.jsonl --threshold 0.1 --predictions p", way)
+    assert all((one["prediction"] == "yes") == (one["score"] >= 0.1) for one in lines_of("p")[100:])
+    assert result.summary["roc_auc"] > 0.8
+    assert result.err.count("more than two labels") == 1
+
+
+def test_top_names_no_label_before_it_is_met():
+    write_lines("data.jsonl", lopsided(300))
+    run("replay data.jsonl --top 2 --predictions p")
+    assert [one["label"] for one in lines_of("p")[1]["top"]] == ["no"]
+
+
+def test_later_passes_do_not_credit_the_curves_with_what_they_learn_by_heart():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 4)).tolist()
+    write_lines("data.jsonl", [{"a": a, "b": b, "c": c, "label": d > 0} for a, b, c, d in rows])
+    once = run("replay data.jsonl").summary
+    often = run("replay data.jsonl --epochs 40 --keep-going").summary
+    for field in "serving", "line_accuracy", "curves_accuracy", "suspects":
+        assert often[field] == once[field]
+    assert "bends" not in often["message"]
