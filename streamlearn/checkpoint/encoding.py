@@ -37,15 +37,25 @@ def encode(checkpoint: Checkpoint) -> bytes:
     return b"".join(with_header(body_of(checkpoint)))
 
 
-def body_of(checkpoint: Checkpoint, copy: bool = False) -> Parts:
-    """All that follows the header. Without `copy`, it shares the memory of the arrays."""
+def body_of(checkpoint: Checkpoint, room: Array | None = None) -> Parts:
+    """All that follows the header. It shares the memory of the arrays, unless given `room`.
+
+    They are then copied: into those bytes as far as they fit, and the rest into new ones.
+    """
     arrays: list[memoryview] = []
     size = 0
 
     def refer(array: Array) -> dict[str, Any]:
         nonlocal size
         kind = "h" if array.dtype == np.int16 else array.dtype.kind
-        flat = np.array(array, _DTYPES[kind], order="C", copy=copy or None).reshape(-1)
+        dtype = np.dtype(_DTYPES[kind])
+        start = -(-size // 8) * 8 + 8 * len(arrays)  # aligned, and past the one before
+        end = start + array.size * dtype.itemsize
+        if room is not None and end <= len(room):
+            flat = room[start:end].view(dtype)
+            flat.reshape(array.shape)[...] = array
+        else:
+            flat = np.array(array, dtype, order="C", copy=room is not None or None).reshape(-1)
         arrays.append(flat.view(np.uint8).data)
         size += len(arrays[-1])
         return {_ARRAY: [kind, array.shape, size - len(arrays[-1])]}

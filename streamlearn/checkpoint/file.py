@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from streamlearn.checkpoint.encoding import MAGIC, Parts, Unreadable, body_of, decode, with_header
 from streamlearn.checkpoint.history import History
 from streamlearn.checkpoint.run import Checkpoint
@@ -81,6 +83,8 @@ class CheckpointFile:
 
         self.path, self.interval = path, interval
         self._history = history
+        self._room = np.ones(0, np.uint8)
+        """Kept for the next copy, which into untouched memory would take several times as long."""
         self._writer = ThreadPoolExecutor(1, "streamlearn-save")
         self._writing: Future[None] | None = None
         if not path.resolve().parent.is_dir() or (path.exists() and not path.is_file()):
@@ -125,11 +129,14 @@ class CheckpointFile:
         """
         if self._writing:
             self._writing.result()
-        body, records = body_of(checkpoint, copy=not wait), checkpoint.report.records
+        body, records = body_of(checkpoint, None if wait else self._room), checkpoint.report.records
 
         def finish() -> None:
             _write(self.path, body)
+            size = sum(map(len, body))
             body.clear()
+            if not wait and size > len(self._room):
+                self._room = np.ones(size + size // 8, np.uint8)
             if self._history:
                 self._history.offer(records)
             then()

@@ -101,6 +101,8 @@ def test_a_save_in_the_background_holds_the_model_as_it_was_and_reports_a_failur
         *(threading.Event() for _ in range(2)),
     )
     table = saved.learner.line.table = saved.learner.line.table.copy()
+    store.save(saved, lambda: None, wait=False)  # the next copy then goes into kept memory
+    kafka.wait_until(lambda: not store.busy())
     real = file.with_header
     monkeypatch.setattr(file, "with_header", lambda body: go.wait(60) and real(body))
     store.save(saved, done.set, wait=False)
