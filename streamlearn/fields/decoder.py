@@ -24,9 +24,10 @@ from streamlearn.fields.times import read_times
 from streamlearn.fields.timestamps import split_timestamps
 from streamlearn.fields.weights import read_weights
 from streamlearn.formats.cells import NO_INTS, Cells
-from streamlearn.formats.chunks import Chunk, JsonLines, Table
+from streamlearn.formats.chunks import Chunk, FileChunk, Table
 from streamlearn.formats.dialect import Dialect
 from streamlearn.formats.origins import rejects_of
+from streamlearn.formats.reading import read_cells
 from streamlearn.jit import Ints
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION, Batch, Label, describe
 from streamlearn.records.options import Reading
@@ -189,17 +190,14 @@ class Decoder:
 
     def cells(self, chunk: Chunk, rows: slice) -> Cells:
         """The values of these rows, before anything is decided about them."""
-        request = self._fields.roles.request
-        if isinstance(chunk, Table):
-            from streamlearn.formats.tables import table_cells  # a table has imported polars
-
-            return table_cells(chunk, self._fields.names, request, rows)
-        if isinstance(chunk, JsonLines) and chunk.ask:
-            chunk.ask(request)
-            is_whole = rows.start == 0 and rows.stop >= len(chunk.values)
-            if is_whole and chunk.ahead and chunk.ahead[0] is request:
-                return self._marked(chunk.ahead[1])
-        return self._marked(self._fields.json.cells(chunk.values[rows]))
+        json, names, cells = self._fields.json, self._fields.names, None
+        if isinstance(chunk, FileChunk) and chunk.ask:
+            chunk.ask(json.request, names)
+            is_whole = rows.start == 0 and rows.stop >= len(chunk.offsets)
+            if is_whole and chunk.ahead and chunk.ahead[:2] == (json.request, names):
+                cells = chunk.ahead[2]
+        cells = cells or read_cells(chunk, rows, json, names)
+        return cells if isinstance(chunk, Table) else self._marked(cells)
 
     def _marked(self, cells: Cells) -> Cells:
         if (dialect := self._state.dialect) and cells.terms:

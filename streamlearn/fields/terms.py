@@ -1,6 +1,8 @@
 """What each distinct value of a field means under the field's role, and its feature keys."""
 
+from collections.abc import Collection
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,9 @@ _ASCII_WORDS = bytes(
 _ALONE = r"[\p{Han}\p{Hiragana}\p{So}[\p{Sc}--$]]"
 _NO_WORD = r"[^\p{L}\p{M}\p{N}\p{So}\p{Sc}\x00-\x7f]"
 
+_VALUES, _WORDS = Role.VALUES, Role.WORDS  # an enum's members are slow to look up
+_SIEVE = (1 << 18) - 1
+
 _field_key = lru_cache(maxsize=1 << 17)(number_key)
 
 
@@ -42,21 +47,29 @@ class Terms:
         self.faults: dict[int, str] = {}
         """Why a term cannot be used. It then counts as missing."""
         self.values: list[Value | None] = []
-        self.fields, self.names = coded([name for name, _ in unread])
+        self.fields, self.names = coded(list(map(itemgetter(0), unread)))
         self.as_learned = roles.as_learned
+        own_roles, missing = (
+            dict(zip(self.names, map(roles.of, self.names), strict=True)),
+            roles.missing,
+        )
         for name, raw in unread:
             try:
-                self.values.append(_read(name, raw, roles))
+                self.values.append(_read(name, raw, own_roles[name], missing))
             except BadRecord as fault:
                 self.faults[len(self.values)] = str(fault)
                 self.values.append(None)
-        self.kinds = np.array([_KINDS[type(value)] for value in self.values], np.int8)
-        self.numbers = np.array([v if type(v) is float else 1.0 for v in self.values])
+        self.kinds = np.frombuffer(
+            bytearray(map(_KINDS.__getitem__, map(type, self.values))), np.int8
+        )
+        numbers = np.flatnonzero(self.kinds == NUMBER)
+        self.numbers = np.ones(len(unread))
+        self.numbers[numbers] = list(map(self.values.__getitem__, numbers.tolist()))
         # A number has one piece, whose key is then replaced by its field's.
         self._pieces = [
             value.encode() if isinstance(value, str) else _pieces(value) for value in self.values
         ]
-        if prose := [at for at, name in enumerate(self.names) if roles.of(name) == Role.WORDS]:
+        if prose := [at for at, name in enumerate(self.names) if own_roles[name] is _WORDS]:
             self._cut_words(np.flatnonzero(np.isin(self.fields, prose) & (self.kinds == CATEGORY)))
         text = np.frombuffer(_END.join([*self._pieces, b""]), np.uint8)
         keys = field_keys(self.as_learned(self.names))[self.fields]
@@ -66,23 +79,29 @@ class Terms:
         if unread:
             compiled(key_pieces, nogil=True)(text, keys, self.keys, self.bounds)
             self.keys = self.keys[: self.bounds[-1]]
-            numbers = self.kinds == NUMBER
             self.keys[self.bounds[:-1][numbers]] = keys[numbers]
 
     def pieces(self, term: int) -> list[str]:
         """A term's category, tags or words, in the order of its keys."""
-        return [piece.decode() for piece in self._pieces[term].split(_BETWEEN) if piece]
+        return [piece.decode() for piece in self._split(term)]
+
+    def _split(self, term: int) -> list[bytes]:
+        return list(filter(None, self._pieces[term].split(_BETWEEN)))
 
     def feature_names(self, keys: Ints) -> dict[int, str]:
         """The names of those of the keys that are here."""
-        places = np.flatnonzero(np.isin(self.keys, keys))
+        sieve = np.zeros(_SIEVE + 1, bool)  # by their last bits, which spares sorting all the rest
+        sieve[keys & _SIEVE] = True
+        places = np.flatnonzero(sieve[self.keys & _SIEVE])
         found, first = np.unique(self.keys[places], return_index=True)
-        terms = self.bounds.searchsorted(places[first], "right") - 1
-        pieces = {term: self.pieces(term) for term in set(terms.tolist())}
+        places = places[first][np.isin(found, keys)]
+        terms = self.bounds.searchsorted(places, "right") - 1
+        pieces = {term: self._split(term) for term in set(terms.tolist())}
         names, fields = {}, self.as_learned(self.names)
-        for key, place, term in zip(found.tolist(), places[first], terms.tolist(), strict=True):
-            field, piece = fields[self.fields[term]], pieces[term][place - self.bounds[term]]
-            names[key] = field if self.kinds[term] == NUMBER else category_name(field, piece)
+        parts = self.keys[places], terms, places - self.bounds[terms], self.fields[terms]
+        for key, term, at, field in zip(*(part.tolist() for part in parts), strict=True):
+            name, piece = fields[field], pieces[term][at].decode()
+            names[key] = name if type(self.values[term]) is float else category_name(name, piece)
         return names
 
     def _cut_words(self, terms: Ints) -> None:
@@ -105,20 +124,19 @@ def field_keys(names: Any) -> Ints:
     return np.fromiter(map(_field_key, names), np.int64, len(names))
 
 
-def _read(name: str, raw: Any, roles: Roles) -> Value | None:
+def _read(name: str, raw: Any, role: Role, missing: Collection[str]) -> Value | None:
     if type(raw) is TimePart:
         return raw
-    role = roles.of(name)
-    if role is Role.VALUES or raw is None:
-        return read_value(name, raw, roles.missing)
+    if role is _VALUES or raw is None:
+        return read_value(name, raw, missing)
     if isinstance(raw, str):
-        return read_name(raw, roles.missing)
+        return read_name(raw, missing)
     if isinstance(raw, dict):
         raise BadRecord(
             f"field {quoted(name)} holds an object, which is no text and no category; "
             "name a field inside it, as in post.title"
         )
-    return read_name(" ".join(raw), roles.missing) if role is Role.WORDS else read_value(name, raw)
+    return read_name(" ".join(raw), missing) if role is _WORDS else read_value(name, raw)
 
 
 def _pieces(value: Any) -> bytes:

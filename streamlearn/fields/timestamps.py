@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import compress
+from operator import itemgetter
 
 import numpy as np
 
@@ -41,7 +42,9 @@ def split_timestamps(
     `orders` has each field's orders of day and month so far, as bits, and is brought up to date.
     With `apart`, no record tells another its order.
     """
-    fields = set(filter(roles.is_open, {name for name, _ in cells.terms}))
+    fields = set(filter(roles.is_open, set(map(itemgetter(0), cells.terms))))
+    if not fields:
+        return cells, []
     read = [
         read_timestamp(raw) if name in fields and type(raw) is str else None
         for name, raw in cells.terms

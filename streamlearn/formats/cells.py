@@ -1,7 +1,9 @@
 """The one form that every format is brought to, before anything is decided about its values."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ Written = str | tuple[str, ...] | dict[str, Any] | None
 """A value with its numbers and booleans as text. A list is a tuple, and deeper nesting a dict."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Request:
     """Which fields a format is to read, and how."""
 
@@ -56,7 +58,17 @@ class Cells:
     """Why a record cannot be read, by row."""
 
 
+class Coder:
+    """Numbers distinct values from 0, in the order in which they come."""
+
+    def __init__(self) -> None:
+        self.distinct: dict[Any, int] = defaultdict(count().__next__)
+
+    def codes(self, values: Sequence[Hashable]) -> Ints:
+        return np.fromiter(map(self.distinct.__getitem__, values), np.int64, len(values))
+
+
 def coded(values: Sequence[Hashable]) -> tuple[Ints, list[Any]]:
     """Each value's index among the distinct ones, and those."""
-    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
-    return np.fromiter(map(codes.__getitem__, values), np.int64, len(values)), list(codes)
+    coder = Coder()
+    return coder.codes(values), list(coder.distinct)

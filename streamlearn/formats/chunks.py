@@ -33,6 +33,12 @@ class FileChunk:
     """The fields that the file itself declares to be categories."""
     weight: str | None = None
     """The field in which the file itself gives a record's weight."""
+    ask: Callable[[Request, Sequence[str]], None] | None = None
+    """Has the source read the cells of its later chunks ahead, while this one is learned.
+
+    It takes the names that a table's columns go by."""
+    ahead: tuple[Request, Sequence[str], Cells] | None = None
+    """What was asked, and this chunk's cells."""
 
 
 @dataclass
@@ -40,10 +46,6 @@ class JsonLines(Messages, FileChunk):
     """Messages that are lines of a file."""
 
     lines: Sequence[int] | None = None
-    ask: Callable[[Request], None] | None = None
-    """Has the source read the cells of its later chunks ahead, while this one is learned."""
-    ahead: tuple[Request, Cells] | None = None
-    """What was asked, and this chunk's cells."""
 
 
 def converted(chunk: Messages, convert: Callable[[bytes | None], bytes | None]) -> Messages:

@@ -14,11 +14,12 @@ from streamlearn.checkpoint.fields import FilePosition, ParquetPosition, TextPos
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.formats.avro_files import read_avro
 from streamlearn.formats.cells import Request
-from streamlearn.formats.chunks import Chunk, JsonLines
+from streamlearn.formats.chunks import Chunk, FileChunk
 from streamlearn.formats.dialect import Dialect
 from streamlearn.formats.json_messages import JsonReader
 from streamlearn.formats.lines import Lines
 from streamlearn.formats.read_ahead import ReadAhead
+from streamlearn.formats.reading import read_cells
 from streamlearn.formats.text_files import QUIET_SECONDS, TextFile
 from streamlearn.records.options import Reading
 from streamlearn.stream import Json, Progress
@@ -68,7 +69,7 @@ class FileSource:
             self._position = msgspec.convert(resume, FilePosition)
         self._done: float | None = None
         self._ended = False
-        self._json: JsonReader | None = None
+        self._asked: tuple[JsonReader, Sequence[str]] | None = None
         self._input: io.BufferedReader | Lines | None = None
         _check_encoding(encoding)
         try:
@@ -110,19 +111,21 @@ class FileSource:
     def _steps(self, opened: Iterator[_Step] | None) -> Generator[_Step]:
         try:
             for step in opened or self._open(None):
-                if isinstance(chunk := step[0], JsonLines):
+                if isinstance(chunk := step[0], FileChunk):
                     chunk.ask = self._ask
-                    if json := self._json:
-                        chunk.ahead = json.request, json.cells(chunk.values)
+                    if self._asked:
+                        json, names = self._asked
+                        cells = read_cells(chunk, slice(0, len(chunk.offsets)), json, names)
+                        chunk.ahead = json.request, names, cells
                 yield step
         except OSError as error:
             raise self._unreadable(error) from error
         finally:
             self._close_file()
 
-    def _ask(self, request: Request) -> None:
-        if self._json is None or self._json.request is not request:
-            self._json = JsonReader(request)
+    def _ask(self, request: Request, names: Sequence[str]) -> None:
+        if not self._asked or self._asked[0].request is not request or self._asked[1] != names:
+            self._asked = JsonReader(request), names
 
     def _open(self, resume: FilePosition | None) -> Iterator[_Step]:
         raw = io.FileIO(os.dup(0) if self._path == "-" else self._path)

@@ -1,15 +1,16 @@
 """The cells of JSON messages. msgspec reads them into a learned type, or failing that to dicts."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from streamlearn.errors import BadRecord, quoted
-from streamlearn.formats.cells import NO_INTS, Cells, Request, Written, coded
+from streamlearn.formats.cells import NO_INTS, Cells, Coder, Request, Written, coded
 from streamlearn.formats.json_schema import Schema
 from streamlearn.formats.json_text import MAX_VALUES, load
 from streamlearn.jit import Floats, Ints
@@ -40,28 +41,32 @@ class JsonReader:
         if self._waited > self._patience:
             self._learn([*self._misfits, *messages[:: count // _SAMPLE + 1]])
         misfits, tables, lists = list[int](), [], dict[str, list[Any]]()
+        coders, blocks = defaultdict[str, Coder](Coder), defaultdict[str, list[Ints]](list)
         for start in range(0, count or 1, _BLOCK):
             names, table, others, odd = self._typed(messages[start : start + _BLOCK])
             misfits += [start + row for row in odd]
             tables.append(table)
             for name, some in others.items():
-                lists.setdefault(name, []).extend(some)
+                if name in request.as_written:
+                    lists.setdefault(name, []).extend(some)
+                elif request.is_feature(name):
+                    blocks[name].append(coders[name].codes(some))
         columns = np.concatenate(tables)
         self._waited += len(misfits)
         short = (m for row in misfits if (m := messages[row]) and len(m) <= MAX_VALUES)
         self._misfits += islice(short, _SAMPLE - len(self._misfits))
         if not all(used := list(map(request.is_feature, names))):
             names, columns = list(filter(request.is_feature, names)), columns[:, used]
-        for name in request.as_written:
+        for name in sorted(request.as_written):
             lists.setdefault(name, [None] * count)
         faults: dict[int, str] = {}
         terms, rows, codes, factors = self._loose(messages, misfits, lists, faults)
+        fields = {name: (np.concatenate(blocks[name]), [*coders[name].distinct]) for name in blocks}
+        fields |= {n: _coded_as_written(lists[n]) for n in filter(request.is_feature, lists)}
         grid = []
-        for name, values in lists.items():
-            if request.is_feature(name):
-                own, distinct = _coded_as_written(values) if name in self._whole else coded(values)
-                grid.append(own + len(terms))
-                terms += [(name, value) for value in distinct]
+        for name, (own, distinct) in fields.items():
+            grid.append(own + len(terms))
+            terms += zip(repeat(name), distinct)
         if grid:
             rows = np.concatenate((np.repeat(np.arange(count), len(grid)), rows))
             codes = np.concatenate((np.column_stack(grid).ravel(), codes))

@@ -66,7 +66,7 @@ def table_cells(table: Table, names: Sequence[str], request: Request, rows: slic
     return Cells(
         [names[column] for column in places],
         values[:, span if span.stop - span.start == len(chosen) else chosen],
-        [(names[textual[owner]], text) for owner, text in zip(owners, texts, strict=True)],
+        list(zip(np.array(names, object)[textual][owners].tolist(), texts, strict=True)),
         np.repeat(np.arange(len(frame)), len(textual)),
         codes,
         None,
@@ -83,26 +83,24 @@ def table_cells(table: Table, names: Sequence[str], request: Request, rows: slic
     )
 
 
-def _coded(columns: list[pl.Series], taken: dict[int, Any]) -> tuple[Ints, list[int], list[Any]]:
+def _coded(columns: list[pl.Series], taken: dict[int, Any]) -> tuple[Ints, Ints, list[Any]]:
     """A code for each cell, row by row, and each code's column and text.
 
     The cells that `taken` marks, by column, count as empty.
     """
     if not columns or not (height := len(columns[0])):
-        return NO_INTS, [], []
+        return NO_INTS, NO_INTS, []
     cells, width = pl.concat([column.cast(pl.String) for column in columns]), len(columns)
-    by_column = cells.hash().to_numpy().view(np.int64).reshape(width, height)
-    hashes = np.add(by_column.T, np.arange(width), order="C")
+    hashes = cells.hash().to_numpy(writable=True).view(np.int64).reshape(width, height)
     for column, rows in taken.items():
-        hashes[rows, column] = 0
-    codes, firsts = np.empty(hashes.size, np.int64), np.empty(hashes.size, np.int64)
-    slots = np.zeros(1 << (hashes.size * 3 // 2).bit_length(), np.int64)
-    count = compiled(code_hashes, nogil=True)(hashes.ravel(), slots, codes, firsts)
-    rows, owners = np.divmod(firsts[:count], width)
-    texts = cells.gather(owners * height + rows).to_list()
-    for code in np.flatnonzero(hashes[rows, owners] == 0):
+        hashes[column, rows] = 0
+    codes, firsts = np.empty((height, width), np.int64), np.empty(hashes.size, np.int64)
+    slots = np.zeros(1 << (2 * height).bit_length(), np.int64)
+    firsts = firsts[: compiled(code_hashes, nogil=True)(hashes, slots, codes, firsts)]
+    texts = cells.gather(firsts).to_list()
+    for code in np.flatnonzero(hashes.ravel()[firsts] == 0):
         texts[code] = None
-    return codes, owners.tolist(), texts
+    return codes.ravel(), firsts // height, texts
 
 
 def _ids(cells: pl.Series) -> list[Any]:
