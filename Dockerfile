@@ -1,7 +1,7 @@
 FROM python:3.13-slim
 
 COPY . /source
-RUN pip install --no-cache-dir "/source[confluent,serve]" \
+RUN pip install --no-cache-dir "/source[avro,confluent,protobuf,serve]" \
     && useradd --create-home --uid 10001 streamlearn \
     && install -d -o streamlearn /data
 

@@ -72,6 +72,7 @@ def converted(chunk: Messages, convert: Callable[[bytes | None], bytes | None]) 
         values=values,
         keys=kept(chunk.keys),
         timestamps=kept(chunk.timestamps),
+        headers=kept(chunk.headers),
         originals=kept(chunk.originals or chunk.values),
     )
 

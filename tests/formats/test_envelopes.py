@@ -5,6 +5,8 @@ import json
 import pytest
 
 from streamlearn.errors import WrongCall
+from streamlearn.formats.chunks import converted
+from streamlearn.stream import Messages
 from tests.formats.support import decode, messages, read
 
 ROWS = [{"amount": n + 0.5, "churn": n % 2} for n in range(4)]
@@ -107,3 +109,9 @@ def test_a_wrong_root_is_named(file):
     assert "--root" in decode(messages([{"data": {"x": 1}}]), root="data.row").rejects[0][-1]
     with pytest.raises(WrongCall, match="--root"):
         read(file("x,label\n1,1\n"), root="data")
+
+
+def test_a_message_that_is_passed_over_takes_its_headers_with_it():
+    chunk = Messages(0, range(2), [b"gone", b"{}"], headers=[[("n", b"0")], [("n", b"1")]])
+    kept = converted(chunk, lambda value: None if value == b"gone" else value)
+    assert (kept.offsets, kept.headers) == ([1], [[("n", b"1")]])
