@@ -39,7 +39,7 @@ class LoadedModel(base.Classifier):
     """What `streamlearn.load` makes of a command's checkpoint.
 
     It takes raw records, and predicts and learns them as that command would. A bad one raises
-    `BadRecord` and changes nothing. `model` is the perceptron inside.
+    `BadRecord` and changes nothing.
 
     Parameters
     ----------
@@ -58,7 +58,7 @@ class LoadedModel(base.Classifier):
         self._session.decoder = self._decoder = _Labelling(self.recipe.reading, self.fields)
         self._decoder.reopen()
         codes = {*self.fields.codes, *self.fields.reading.category}
-        names = map(str, self.model.learner.names if codes else ())
+        names = map(str, self._model.learner.names if codes else ())
         self._whole_codes = codes - {n.rpartition("=")[0] for n in names if n.endswith(".0")}
         """The fields of names whose digits training had as 2, where pandas may have 2.0."""
 
@@ -80,7 +80,7 @@ class LoadedModel(base.Classifier):
         self._open(saved)
 
     def __getstate__(self) -> bytes:
-        with self.model.learner.lock:
+        with self._model.learner.lock:
             return encoding.encode(self._session.saved())
 
     def __setstate__(self, state: bytes) -> None:
@@ -96,54 +96,54 @@ class LoadedModel(base.Classifier):
         return self.restored(encoding.decode(self.__getstate__(), "The cloned model"))
 
     def __repr__(self) -> str:
-        return f"LoadedModel({self.recipe.reading}, {self.model!r})"
+        return f"LoadedModel({self.recipe.reading}, {self._model!r})"
 
     @property
     def _multiclass(self) -> bool:
         return True
 
     @property
-    def model(self) -> Perceptron:
+    def _model(self) -> Perceptron:
         model: Perceptron = self._session.monitor.model
         return model
 
     @property
     def labels(self) -> list[Any]:
-        return self.model.labels
+        return self._model.labels
 
     @property
     def weights(self) -> dict[Any, Any]:
-        return self.model.weights
+        return self._model.weights
 
     @property
     def intercept(self) -> Any:
-        return self.model.intercept
+        return self._model.intercept
 
     def report(self) -> dict[str, Any]:
         """The command's figures and verdict, carried on over what has been learned since."""
-        with self.model.learner.lock:
+        with self._model.learner.lock:
             return self._session.report()
 
     def save(self, path: AnyPath) -> None:
         """Write a checkpoint for `load`, `predict`, `serve` and `--init-from`."""
-        with self.model.learner.lock:
+        with self._model.learner.lock:
             write(path, self._session.saved())
 
     def predict_one(self, x: dict[Any, Any]) -> Any:  # type: ignore[override]
-        return self.model.predict_one(self._read(x))
+        return self._model.predict_one(self._read(x))
 
     def predict_proba_one(self, x: dict[Any, Any]) -> dict[Any, float]:  # type: ignore[override]
-        return self.model.predict_proba_one(self._read(x))
+        return self._model.predict_proba_one(self._read(x))
 
     def explain_one(self, x: dict[Any, Any], most: int | None = None) -> list[Reason]:
-        return self.model.explain_one(self._read(x), most)
+        return self._model.explain_one(self._read(x), most)
 
     def debug_one(self, x: dict[Any, Any], decimals: int = 5) -> str:
-        return self.model.debug_one(self._read(x), decimals)
+        return self._model.debug_one(self._read(x), decimals)
 
     def predict_many(self, X: Any) -> Any:
-        with self.model.learner.lock:
-            labels = np.fromiter([*self.model.learner.labels.values, None], object)
+        with self._model.learner.lock:
+            labels = np.fromiter([*self._model.learner.labels.values, None], object)
             served = labels[self._outcomes(X, 0).served].tolist()
         frame = _frame(X)
         return (
@@ -152,8 +152,8 @@ class LoadedModel(base.Classifier):
 
     def predict_proba_many(self, X: Any) -> Any:
         """One column a label, in the order of `labels`."""
-        with self.model.learner.lock:
-            places = self.model.learner.labels.places
+        with self._model.learner.lock:
+            places = self._model.learner.labels.places
             shares = self._outcomes(X, max(len(places), 2)).by_label[:, list(places.values())]
         shares = shares if len(places) > 1 else shares**0
         if (frame := _frame(X)) is None:
@@ -172,7 +172,7 @@ class LoadedModel(base.Classifier):
         return self._batch([x]).record_as_learned(0)
 
     def _batch(self, records: Sequence[Any]) -> Batch:
-        with self.model.learner.lock:
+        with self._model.learner.lock:
             batch, faults = self._decoder.read_apart(list(map(self._message, records)))
         for row, cause in sorted(faults.items()):
             raise _bad(row, len(records), cause)
@@ -180,7 +180,7 @@ class LoadedModel(base.Classifier):
 
     def _outcomes(self, X: Any, label_columns: int) -> Outcomes:
         features = self._batch(_records(X)).features
-        with BatchSteps(self.model.learner, features, label_columns=label_columns) as steps:
+        with BatchSteps(self._model.learner, features, label_columns=label_columns) as steps:
             steps.advance(0, len(features))
         return steps.outcomes
 
@@ -188,7 +188,7 @@ class LoadedModel(base.Classifier):
         codes, labels, weights = labelled(len(records), y, w, Labels())
         spelled = list(map(self._spelled, labels))
         values = list(map(self._message, records))
-        with self.model.learner.lock:
+        with self._model.learner.lock:
             first = self._session.records + 1
             given = _Given(first, codes, spelled, None if np.all(weights == 1) else weights)
             messages = Messages(NO_PARTITION, range(first, first + len(values)), values)

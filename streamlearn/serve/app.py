@@ -16,6 +16,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from streamlearn.formats.chunks import NOT_TEXT
 from streamlearn.formats.json_text import without_nan
 from streamlearn.limits import MAX_BODY_BYTES, MAX_BODY_RECORDS
 from streamlearn.serve.access import Access
@@ -58,6 +59,8 @@ class Api:
         messages = _items(body) if is_array else [body]
         predictions, faults = await self._gatherer.answer(predictor, messages)
         for row, cause in sorted(faults.items()):
+            if cause == NOT_TEXT:  # whose advice is for files
+                cause = "it is not UTF-8 text; send UTF-8"
             raise _BadItem(row, cause) if is_array else HTTPException(400, f"The record: {cause}")
         response = _json(predictions if is_array else predictions[0])
         self._figures.answered(len(predictions), time.perf_counter() - began)

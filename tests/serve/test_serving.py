@@ -130,7 +130,7 @@ def test_a_bad_record_is_refused_with_its_cause_and_place(served):
         (b"", "empty", None),
         (b"{bad", "not valid JSON", None),
         (b"7", "no object", None),
-        (b'{"note": "\xff"}', "UTF-8", None),
+        (b'{"note": "\xff"}', "send UTF-8", None),
         (b'{"amount": 1e999}', "field 'amount'", None),
         (b'[{"amount": 1}, {"amount": NaN}, {"amount": Infinity}]', "field 'amount'", 2),
         (b"[{}, [1]]", "no object", 1),
