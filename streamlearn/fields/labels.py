@@ -17,6 +17,7 @@ from streamlearn.records.values import BOOLEANS, gap_marks, read_id, read_name, 
 
 MAX_LABEL_CHARACTERS = 200
 _MOST_FRACTIONS = 20
+_EARLY = 10_000
 _LATE = 1000
 _LATE_A_LABEL = 100
 _MOST_NOTICES = 5
@@ -220,6 +221,8 @@ class Labels:
         if mostly_new and not self.state.are_classes:  # else odd records must not stop the stream
             self._refuse_continuous([*values, value], labelled)
         if isinstance(value, float) and self._fractions(values) >= _MOST_FRACTIONS:
+            if labelled <= _EARLY and self._fractions(values[:2]):  # amounts that are mostly zero
+                self._refuse_continuous([*values, value], labelled)
             raise BadRecord(
                 f"its label {quoted(value)} is one more fraction among the labels, as if they were "
                 "amounts; bin them, or give the label to --category if they are codes"

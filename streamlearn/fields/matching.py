@@ -12,6 +12,7 @@ from streamlearn.fields.roles import Roles
 from streamlearn.fields.state import State
 from streamlearn.fields.survey import MAX_SURVEYED_FIELDS, Survey
 from streamlearn.formats.chunks import Chunk, FileChunk, Table
+from streamlearn.formats.envelopes import label_before
 from streamlearn.formats.json_messages import JsonReader
 from streamlearn.records.options import Reading
 from streamlearn.stream import Messages
@@ -60,8 +61,10 @@ class Matching:
         return self.roles.is_open(name) and self.state.survey.may_be_code(name)
 
     def use_codes(self, codes: list[str]) -> None:
-        self.state.codes = codes
-        self.roles = Roles(self.state.reading, codes, self.state.indexes, self.state.numbered)
+        state = self.state
+        state.codes = codes
+        telling = label_before(state.reading.label) if state.envelopes.opened else []
+        self.roles = Roles(state.reading, codes, [*state.indexes, *telling], state.numbered)
         self.json = JsonReader(self.roles.request)
 
     def _use_known_keys(self) -> None:
@@ -77,6 +80,9 @@ class Matching:
         own = chunk if isinstance(chunk, FileChunk) and self._training else FileChunk()
         if own.weight and self._asked.weight is None:
             self._asked = replace(self._asked, weight=own.weight)
+            self._use_known_keys()
+        if own.missing and not self._asked.missing:
+            self._asked = replace(self._asked, missing=own.missing)
             self._use_known_keys()
         if isinstance(chunk, Table):
             notices = [notice for notice in chunk.notices if notice not in self._told]

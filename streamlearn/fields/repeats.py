@@ -99,14 +99,15 @@ class Repeats:
         if not judged:
             return []
         wanted = np.array([name in judged for name in terms.names])[terms.fields]
-        entries = np.flatnonzero((wanted & (terms.kinds == CATEGORY))[contents.codes])
-        codes, rows = contents.codes[entries], contents.rows[entries]
-        hashes = terms.keys[terms.bounds[codes]] >> 1 & _HASHES - 1
-        found = [(rows[at[0]], terms.names[field], at) for field, at in groups(terms.fields[codes])]
-        changes = []
+        wanted &= terms.kinds == CATEGORY
+        hashes, others = np.zeros(len(wanted), np.int64), len(terms.names)
+        hashes[wanted] = terms.keys[terms.bounds[:-1][wanted]] >> 1 & _HASHES - 1
+        fields = np.where(wanted, terms.fields, others).astype(np.min_scalar_type(others))
+        rows, codes, changes = contents.rows, contents.codes, []
+        found = [(rows[at[0]], terms.names[f], at) for f, at in groups(fields[codes]) if f < others]
         for _, name, at in sorted(found, key=lambda one: one[:2]):
             if name in tallies or self._has_room(name):
-                changes += self._count_field(name, rows[at], hashes[at])
+                changes += self._count_field(name, rows[at], hashes[codes[at]])
         return sorted(changes)
 
     def _has_room(self, name: str) -> bool:

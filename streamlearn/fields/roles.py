@@ -29,10 +29,10 @@ class Role(Enum):
 
 
 class Roles:
-    """`codes` are names though no option says so, and `indexes` are ignored unless one does."""
+    """`codes` are names though no option says so, and `unused` are ignored unless one does."""
 
     def __init__(
-        self, reading: Reading, codes: Collection[str], indexes: Collection[str], numbered: bool
+        self, reading: Reading, codes: Collection[str], unused: Collection[str], numbered: bool
     ) -> None:
         self._numbered = numbered
         self.missing = gap_marks(reading.missing)
@@ -41,7 +41,7 @@ class Roles:
         self._dropped_parents = tuple(f"{name}." for name in reading.drop)
         self._kept = frozenset(reading.keep)
         # Later lines overrule earlier ones.
-        self._named = dict.fromkeys(set(indexes) - set(reading.keep), Role.IGNORED)
+        self._named = dict.fromkeys(set(unused) - set(reading.keep), Role.IGNORED)
         self._named |= dict.fromkeys((WEIGHT, TAG), Role.IGNORED)
         self._named |= dict.fromkeys((*codes, *reading.category), Role.NAMES)
         self._named |= dict.fromkeys(reading.text, Role.WORDS)

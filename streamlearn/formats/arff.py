@@ -49,7 +49,7 @@ def line_format(header: str, file: str) -> LineFormat:
     zeros = {name: 0 for name, kind in attributes if kind in _NUMERIC}
     omitted = nominal | zeros if len(zeros) <= _MOST_ZEROS else nominal
     record = partial(_record, attributes, omitted)
-    return LineFormat(record, comments=(b"%", b"@"), categories=list(nominal), weighted=True)
+    return LineFormat(record, (b"%", b"@"), list(nominal), WEIGHT, missing=("?",))
 
 
 def _record(attributes: Attributes, omitted: dict[str, Any], line: str) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def _record(attributes: Attributes, omitted: dict[str, Any], line: str) -> dict[
     else:
         raise BadRecord(f"it has {len(values)} value(s) for {len(attributes)} attributes; mend it")
     for (name, kind), word in zip(given, values, strict=True):
-        if word in ("?", ""):
+        if word in ("?", "") or (kind in _NUMERIC and word.lower() == "nan"):
             record[name] = None
         elif isinstance(kind, dict) and _text(word) not in kind:
             raise BadRecord(f"{quoted(word)} is no value of {quoted(name)}; add it to the header")

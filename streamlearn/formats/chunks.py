@@ -33,6 +33,8 @@ class FileChunk:
     """The fields that the file itself declares to be categories."""
     weight: str | None = None
     """The field in which the file itself gives a record's weight."""
+    missing: tuple[str, ...] = ()
+    """What marks a gap, if the format itself says."""
     ask: Callable[[Request, Sequence[str]], None] | None = None
     """Has the source read the cells of its later chunks ahead, while this one is learned.
 

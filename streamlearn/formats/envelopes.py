@@ -19,10 +19,7 @@ PAYLOAD, AFTER = "payload", "after"
 _CHANGE_KEYS = frozenset(
     {"before", AFTER, "source", "op", "ts_ms", "ts_us", "ts_ns", "transaction"}
 )
-_FIRST_KEY = re.compile(
-    rb'(?:\xef\xbb\xbf|")?\s*\{\s*\\?"(?:schema|payload|before|after|source|op|ts_.s|transaction)\\?"'
-)
-_MARK = re.compile(rb'"(?:payload|before|after)\\?"')
+_IN_AFTER = re.compile(r"(^|\.)after\.")
 _WITH_ROW, _WITHOUT_ROW = (b'"c"', b'"u"', b'"r"'), (b'"d"', b'"t"', b'"m"')
 _decode = msgspec.json.Decoder(dict[str, Raw]).decode
 
@@ -36,23 +33,22 @@ class Envelopes:
 
     def open(self, chunk: Messages, root: str | None, *, root_needed: bool) -> Messages:
         """The chunk's records, without its deletes. Other messages stay as they are."""
-        likely = filter(_FIRST_KEY.match, filter(None, chunk.values))  # quick for other messages
-        wrapped = self.opened and any(map(_MARK.search, likely))
+        wrapped = self.opened and _may_be_wrapped(b"".join(filter(None, chunk.values)))
         if not (wrapped or root or self.has_changes):
             return chunk
 
         def record(message: bytes | None) -> bytes | None:
             if message is None and not self.has_changes:
                 raise BadRecord(TOMBSTONE)
+            if self.has_changes and message and message.strip() == b"null":  # a dumped tombstone
+                return None
             return message and self._record(message, root or "", root_needed)
 
         return converted(chunk, record)
 
     def _record(self, message: bytes, path: str, root_needed: bool) -> bytes | None:
         """None for a delete."""
-        while (path or (self.opened and _FIRST_KEY.match(message))) and (
-            found := _members(message)
-        ):
+        while (path or (self.opened and _may_be_wrapped(message))) and (found := _members(message)):
             step, _, rest = path.partition(".")
             if self.opened and _is_connect(found):
                 if (message := payload_text(found["schema"], found[PAYLOAD])) == b"null":
@@ -82,6 +78,17 @@ def inner_names(name: str, root: str | None) -> list[str]:
         if wrapper and folded(names[-1]).startswith(folded(f"{wrapper}.")):
             names.append(names[-1][len(wrapper) + 1 :])
     return names
+
+
+def label_before(label: str) -> list[str]:
+    """For a label such as `after.churn`, the field that in a change event gives it away."""
+    return [_IN_AFTER.sub(r"\1before.", label, count=1)] if _IN_AFTER.search(label) else []
+
+
+def _may_be_wrapped(text: bytes) -> bool:
+    """Whether the keys that an envelope needs are anywhere in it, which is quick to rule out."""
+    is_change = (b'"after' in text or b'"before' in text) and b'"op' in text
+    return is_change or (b'"payload' in text and b'"schema' in text)
 
 
 def _members(message: bytes) -> dict[str, Raw]:

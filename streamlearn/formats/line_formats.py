@@ -23,7 +23,8 @@ class LineFormat:
     comments: tuple[bytes, ...] = ()
     """How the lines start that hold no record."""
     categories: Sequence[str] = ()
-    weighted: bool = False
+    weight: str | None = None
+    missing: tuple[str, ...] = ()
 
     def is_blank(self, line: bytes) -> bool:
         return line.isspace() or line.removeprefix(codecs.BOM_UTF8).lstrip().startswith(

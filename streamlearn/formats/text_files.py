@@ -15,7 +15,7 @@ from streamlearn.errors import StreamlearnError
 from streamlearn.formats import arff, libsvm, vowpal_wabbit
 from streamlearn.formats.chunks import Chunk, JsonLines, Table, converted
 from streamlearn.formats.dialect import Dialect
-from streamlearn.formats.line_formats import WEIGHT, LineFormat
+from streamlearn.formats.line_formats import LineFormat
 from streamlearn.formats.lines import Lines
 from streamlearn.records.batch import NO_PARTITION
 from streamlearn.records.options import Reading
@@ -170,10 +170,8 @@ class TextFile:
             self._consume(len(text), len(lines), len(values))
             chunk = JsonLines(NO_PARTITION, offsets, values, lines=numbers, unfinished=unfinished)
             if other:
-                chunk.categories, chunk.weight = (
-                    other.categories,
-                    WEIGHT if other.weighted else None,
-                )
+                chunk.categories, chunk.weight = other.categories, other.weight
+                chunk.missing = other.missing
             yield converted(chunk, other.message) if other else chunk
 
     def _tables(self, dialect: Dialect) -> Iterator[Table]:

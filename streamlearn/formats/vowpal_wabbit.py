@@ -17,7 +17,7 @@ _NUMBER = re.compile(NUMBER)
 def recognize(lines: list[str], suffix: str) -> LineFormat | None:
     fitting = [bool(_LINE.match(line.strip()[:1000])) for line in lines]
     if suffix == ".vw" or (fitting[0] and 2 * sum(fitting) > len(lines)):
-        return LineFormat(_record, weighted=True)
+        return LineFormat(_record, weight=WEIGHT)
     return None
 
 

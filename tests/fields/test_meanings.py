@@ -201,6 +201,13 @@ def test_stray_fractions_among_labels_are_only_rejected(size):
     assert result.labels == [*labels[:220], 0, 1] and len(result.rejects) == 4
 
 
+@pytest.mark.parametrize("size", [7, 10_000])
+def test_amounts_that_are_mostly_zero_are_no_classes(size):
+    records = [{"x": 1, "label": 0 if n % 20 else n + 0.25} for n in range(1, 1000)]
+    with pytest.raises(StreamlearnError, match="is continuous"):
+        decode(messages(records, size))
+
+
 @pytest.mark.parametrize("same_file", [True, False])
 def test_new_records_after_a_pass_bring_a_field_back(same_file):
     first = [{"user": f"u{n}", "label": n % 2 or None} for n in range(300)]

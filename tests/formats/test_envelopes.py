@@ -30,6 +30,7 @@ def connect(payload, *fields):
         (lambda row: dict(reversed(change(row).items())), "After.Churn", "after"),
         (lambda row: change(json.dumps(row)), "churn", None),
         (lambda row: change(row | {"gap": float("nan")}), "churn", None),
+        (lambda row: {"_id": 1} | change(row), "after.churn", None),
         (connect, "payload.churn", None),
         (lambda row: connect(change(row)), "payload.after.churn", None),
         (lambda row: connect(change(row)), "churn", "payload.after"),
@@ -68,6 +69,22 @@ def test_deletes_are_passed_over_and_rejects_are_as_they_came(size):
 )
 def test_a_record_that_only_has_such_names_is_left_alone(record):
     assert decode(messages([record])).labels == [1]
+
+
+@pytest.mark.parametrize("outer", ["", "payload."])
+def test_an_event_of_another_shape_does_not_give_the_label_away(outer):
+    events = [{"before": row, "after": row} for row in ROWS]
+    events = [{"payload": event} for event in events] if outer else events
+    label, before = f"{outer}after.churn", f"{outer}before.churn"
+    amounts = {f"{outer}{side}.amount" for side in ("before", "after")}
+    assert decode(messages(events), label=label).features[1].keys() == amounts
+    assert before in decode(messages(events), label=label, keep=(before,)).features[1]
+
+
+def test_tombstones_in_a_file_are_passed_over(file):
+    events = [change(ROWS[1]), change(None, "d"), None, change(ROWS[2])]
+    result = read(file("\n".join(map(json.dumps, events))), label="churn")
+    assert (result.labels, result.rejects) == ([1, 0], [])
 
 
 def test_logical_types_as_connect_writes_them():

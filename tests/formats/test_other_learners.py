@@ -49,6 +49,13 @@ def test_arff_as_scipy_reads_it(file):
     assert decode(messages(published(path)), label="class", category=("town",)) == result
 
 
+def test_only_a_question_mark_is_a_gap_in_arff(file):
+    header = "@relation r\n@attribute x real\n@attribute k {NA,EU}\n@attribute label {NA,EU}\n"
+    result = read(file(header + "@data\n1,NA,NA\nNaN,EU,EU\n2,?,EU\n"))
+    assert result.features == [{"x": 1, "k=NA": 1}, {"k=EU": 1}, {"x": 2}]
+    assert result.labels == ["NA", "EU", "EU"]
+
+
 def test_arff_rows_that_are_sparse_weighted_or_bad(file):
     rows = [
         "{1 Oslo, 2 leave}",
