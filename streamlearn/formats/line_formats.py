@@ -35,7 +35,7 @@ class LineFormat:
         if len(line := (line or b"").removesuffix(b"\n")) > MAX_RECORD_BYTES:
             raise BadRecord(TOO_LARGE)
         try:
-            return msgspec.json.encode(self.record(line.decode("utf-8-sig")))
+            return msgspec.json.encode(self.record(line.removeprefix(codecs.BOM_UTF8).decode()))
         except UnicodeDecodeError:
             raise BadRecord(NOT_TEXT) from None
 

@@ -27,7 +27,7 @@ def as_numbers(frame: pl.DataFrame, columns: list[int], values: StridedTable) ->
 
 def written_plainly(cells: pl.Series, values: Floats) -> pl.Series:
     """The cells with each number such as 1,5 or 1 000 as a program would write its value."""
-    if cells.dtype != pl.String or not cells.str.contains("[^0-9]").any():
+    if cells.dtype != pl.String or not cells.str.contains("[^0-9-]").any():
         return cells
     numbers = pl.Series(values, nan_to_null=True)
     bare = cells.str.strip_chars(SPACES).str.replace(MINUS_SIGN, "-", literal=True)
