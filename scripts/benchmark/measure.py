@@ -73,8 +73,11 @@ class Finished:
 
 
 def environment(extra: Mapping[str, str] = {}) -> dict[str, str]:
-    """Without the variables that would move streamlearn off its defaults."""
-    ignored = "STREAMLEARN_"
+    """Without the variables that would move streamlearn off its defaults.
+
+    Bytecode is kept, as in an installed package: compiling the source is no part of a run.
+    """
+    ignored = ("STREAMLEARN_", "PYTHONDONTWRITEBYTECODE")
     kept = {name: text for name, text in os.environ.items() if not name.upper().startswith(ignored)}
     return kept | dict(extra)
 
