@@ -14,6 +14,7 @@ from streamlearn.records.rows_kernel import Record, Rows, RowsState, fingerprint
 from streamlearn.records.values import flatten
 
 _NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+_UNCHANGING_TYPES = _NUMBER_TYPES | {str, type(None)}
 
 
 class _Category(tuple[Hashable, str]):
@@ -31,6 +32,7 @@ class DictRow:
 
     def __init__(self) -> None:
         self._features: list[Hashable] | None = None
+        self._last: tuple[object, dict[Hashable, float]] = None, {}
         self._make_room(64)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,9 +50,17 @@ class DictRow:
         except (struct.error, TypeError, AttributeError):  # not only numbers, or no dict
             if not isinstance(x, Mapping):
                 raise BadRecord(f"a record must be a dict of features, not {quoted(x)}") from None
-            numbers = dict(_features(x))
-            self._lay_out(numbers)
+            numbers = self._as_numbers(x)
+            if [*numbers] != self._features:
+                self._lay_out(numbers)
             self._pack(*numbers.values())
+
+    def _as_numbers(self, x: Mapping[Any, Any]) -> dict[Hashable, float]:
+        """A record is usually read twice, to predict and to learn, so the last one is kept."""
+        items = [*x.items()] if _UNCHANGING_TYPES.issuperset(map(type, x.values())) else None
+        if items is None or items != self._last[0]:
+            self._last = items, dict(_features(x))
+        return self._last[1]
 
     def fingerprint(self, x: Mapping[Any, Any]) -> int:
         """`read`, and a hash that is the same for all spellings of a record."""
@@ -98,6 +108,12 @@ def _key(feature: Hashable) -> int:
     return number_key(feature)
 
 
+@lru_cache(maxsize=1 << 16, typed=True)
+def _category(field: Hashable, text: str) -> _Category:
+    """The same object each time, which is compared far quicker than an equal one."""
+    return _Category((field, text))
+
+
 def _name(feature: Hashable) -> Hashable:
     return category_name(*feature) if isinstance(feature, _Category) else feature
 
@@ -108,7 +124,7 @@ def _features(x: Mapping[Any, Any]) -> Iterator[tuple[Hashable, float]]:
             yield field, value
         else:
             for text in (value,) if isinstance(value, str) else value:
-                yield _Category((field, text)), 1.0
+                yield _category(field, text), 1.0
 
 
 def named_values(x: Mapping[Any, Any]) -> list[tuple[Hashable, float]]:

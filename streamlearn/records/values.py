@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Hashable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -131,15 +132,22 @@ def flatten(record: Mapping[Any, Any]) -> dict[Hashable, Value]:
     for field, leaf in leaves(record).items():
         if type(leaf) not in _SCALARS and isinstance(leaf, _TIME_TYPES):
             leaf = str(leaf) if leaf == leaf else None
-        if (value := read_value(field, leaf)) is None:
-            continue
-        if isinstance(value, str) and (parts := time_parts(value)):
-            for part, name in parts.items():
+        value = _read_leaf(field, leaf) if isinstance(leaf, str) else read_value(field, leaf)
+        if isinstance(value, dict):
+            for part, name in value.items():
                 flat.setdefault(f"{_text(field)}.{part}", (name,))
-        else:
-            is_code = isinstance(leaf, str) and LEADING_ZERO.fullmatch(leaf)
-            flat[field] = leaf.strip() if is_code else value
+        elif value is not None:
+            flat[field] = value
     return flat
+
+
+@lru_cache(maxsize=1 << 12)
+def _read_leaf(field: Hashable, text: str) -> Value | dict[str, str] | None:
+    """As `read_value`, but a code stays text and a timestamp gives its parts."""
+    value = read_value(field, text)
+    if LEADING_ZERO.fullmatch(text):
+        return text.strip()
+    return (isinstance(value, str) and time_parts(value)) or value
 
 
 def is_plain(text: str) -> bool:
