@@ -41,7 +41,8 @@ class SavedCurves(Saved):
     squares: Array
     lead: float
     fields: Array
-    has_many: Array
+    coverage: Array
+    usable: Array
     picks: Array
     scales: Array
     shifts: Array
@@ -55,7 +56,8 @@ class SavedCurves(Saved):
         require(0 < fields <= _MOST_FIELDS and units <= _MOST_UNITS, "the curves")
         require(units and not units % _PICKS, "the curves")
         require_ints(self.fields, (fields,), "the curves' fields")
-        require_ints(self.has_many, (fields,), "the curves' fields")
+        require_floats(self.coverage, (fields,), "the curves' fields")
+        require_ints(self.usable, (fields,), "the curves' fields", 0, 1)
         require_ints(self.picks, (units, _PICKS), "the units", 0, fields - 1)
         require_ints(self.drawn_at, (units,), "the units")
         require_floats(self.scales, (units, _PICKS), "the units")

@@ -4,6 +4,7 @@ Everything is averaged and nothing is summed, the scalers' statistics included, 
 once however often it has been mixed. The scalers then agree, and so the weights are comparable.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -137,16 +138,25 @@ def _mixed_curves(
             own = relabel(all_lanes(table[rows], curves.weights.lag), part.learner.labels)
             lanes[targets] += weight[:, None, None] * own
             squares[targets] += weight * curves.squares[rows]
-    known = [0, *picked[newest].ravel().tolist(), *(f for c in all_ for f in c.fields.tolist())]
-    fields = np.sort(list(dict.fromkeys(known))[:MOST_FIELDS])
-    with_many = np.concatenate([curves.fields[curves.has_many > 0] for curves in all_])
+    coverage = Counter[int]()
+    for curves, share in zip(all_, shares, strict=True):
+        coverage.update(dict(zip(curves.fields.tolist(), share * curves.coverage, strict=True)))
+    known = [
+        0,
+        *np.unique(picked[newest]).tolist(),
+        *(field for field, _ in coverage.most_common()),
+    ]
+    fields = np.array(list(dict.fromkeys(known))[:MOST_FIELDS])
+    usable = np.concatenate([curves.fields[curves.usable > 0] for curves in all_])
+    order = fields.argsort()
     return SavedCurves(
         _mixed_weights([in_order(c.weights, part.learner) for part, c in held], shares, lanes),
         squares,
         _average(all_, shares, "lead"),
         fields,
-        np.isin(fields, with_many).astype(np.int64),
-        fields.searchsorted(picked[newest]),
+        np.array([coverage[field] for field in fields.tolist()], np.float64),
+        np.isin(fields, usable).astype(np.int64),
+        order[fields[order].searchsorted(picked[newest])],
         scales[newest],
         shifts[newest],
         drawn_at[newest],

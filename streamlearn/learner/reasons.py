@@ -29,7 +29,8 @@ def reasons(learner: Learner, most: int | None = None) -> list[Reason]:
         return []
     weights = model.curves if learner.serving == "curves" else model.line
     keys, size = record.keys[: record.state.size], record.state.size
-    first_cell = model.line.state.size
+    has_cells = weights is model.curves and model.units.state.usable_fields > 0
+    first_cell = weights.state.size - has_cells * model.units.state.count
     ends = [size, first_cell - model.state.hidden, first_cell]
     own, presence, hidden, cells = np.split(_votes(weights, model.probabilities, served), ends)
     own += np.bincount(model.line.sources[size : ends[1]], presence, size)
@@ -52,7 +53,7 @@ def _grouped(units: Units, cells: Floats, keys: Ints, own: Floats) -> tuple[Ints
     A group that says no more than the bias or one category does is added to that in `own`.
     """
     picks = units.picks[: len(cells)]
-    fields = np.sort(picks * (units.has_many[picks] == 0), axis=1)[:, ::-1] @ _DIGITS
+    fields = np.sort(picks, axis=1)[:, ::-1] @ _DIGITS
     fields, group = np.unique(fields, return_inverse=True)
     votes = np.bincount(group, cells, len(fields)).astype(np.float64)
     for at in np.flatnonzero(fields < MOST_FIELDS).tolist():
@@ -90,7 +91,7 @@ def _cell(learner: Learner, members: Ints, shares: Floats, names: Sequence[Hasha
     units, keys = model.units, record.keys[: record.state.size]
     picks, parts = units.picks[members], []
     for field in picks[0].tolist():
-        if not field or units.has_many[field]:
+        if not field:
             continue
         key, position = int(units.fields.keys[field]), units.positions[field]
         if position == ABSENT:

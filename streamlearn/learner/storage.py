@@ -80,7 +80,8 @@ def with_blank_curves(learner: SavedLearner) -> SavedLearner:
         squares=np.zeros(rows),
         lead=-10.0 if learner.line.seen else 0.0,
         fields=np.zeros(1, np.int64),
-        has_many=np.zeros(1, np.int64),
+        coverage=np.zeros(1),
+        usable=np.zeros(1, np.int64),
         picks=np.zeros((units, MOST_PICKS), np.int64),
         scales=np.zeros((units, MOST_PICKS)),
         shifts=np.full((units, MOST_PICKS), GRID_ORIGIN),
@@ -134,7 +135,8 @@ def _saved_curves(model: Model) -> SavedCurves:
         model.squares[:rows],
         model.state.lead,
         units.fields.keys[:fields],
-        units.has_many[:fields],
+        units.coverage[:fields],
+        units.usable[:fields],
         units.picks[:count],
         units.scales[:count],
         units.shifts[:count],
@@ -187,11 +189,11 @@ def restored(saved: SavedLearner) -> Model:
 
 def _restored_units(saved: SavedCurves) -> Units:
     fields, count = len(saved.fields), len(saved.picks)
-    usable = fields - 1 - int(np.count_nonzero(saved.has_many[1:]))
     return Units(
-        UnitsState(count, usable, saved.draws, saved.redraw_at),
+        UnitsState(count, int(saved.usable.sum()), saved.draws, saved.redraw_at),
         _index(IndexState(size=fields, limit=MOST_FIELDS), grown(saved.fields, MOST_FIELDS)),
-        grown(saved.has_many, MOST_FIELDS),
+        grown(saved.coverage, MOST_FIELDS),
+        grown(saved.usable, MOST_FIELDS),
         saved.picks.copy(),
         saved.scales.copy(),
         saved.shifts.copy(),
@@ -314,6 +316,7 @@ _NO_CURVES = SavedCurves(
     np.zeros(0),
     0.0,
     np.zeros(1, np.int64),
+    np.zeros(1),
     np.zeros(1, np.int64),
     np.zeros((0, MOST_PICKS), np.int64),
     np.zeros((0, MOST_PICKS)),

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from streamlearn.jit import Floats, FloatTable, Ints, IntTable, State, Struct, inner, state, struct
-from streamlearn.learner.index_kernel import Index, add_row, find_row
+from streamlearn.learner.index_kernel import Index, add_row, enter_new_rows, find_row
 from streamlearn.learner.weights_kernel import LONG, NO_ROW, Weights, clear, weight
 from streamlearn.records.hash_kernel import FIELD_BITS, IS_NUMBER, scramble
 from streamlearn.records.rows_kernel import Record
@@ -23,6 +23,8 @@ ABSENT, FIRST_CATEGORY, GRID_ORIGIN = -100.0, 100.0, 1024.0
 """Positions that no number has. The origin keeps all coordinates above 0."""
 WIDTH = 0.4
 """Of a grid, for each field that its unit picks; times a random factor from a half to two."""
+LEAST_COVERAGE = 0.04
+"""A field becomes usable at twice this."""
 REDRAWN_SHARE, FAVOURED_SHARE = 1 / 8, 0.6
 
 
@@ -41,8 +43,10 @@ class Units(Struct):
     state: UnitsState
     fields: Index
     """A field's row, by `field_key`. Row 0 stands for no field."""
-    has_many: Ints
-    """Whether a field has held several words or tags at once, so that it has no cell."""
+    coverage: Floats
+    """The share of recent mistakes in which a field had one value: not none, nor several words."""
+    usable: Ints
+    """Whether that is enough for units to pick it."""
     picks: IntTable
     """By unit and pick, as are the two tables below. The nth unit has `1 + n % 4` picks."""
     scales: FloatTable
@@ -74,7 +78,7 @@ def add_cells(units: Units, record: Record, weights: Weights) -> None:
         field = np.uint64(max(find_row(units.fields, field_key(keys[at])), 0))
         if keys[at] & IS_NUMBER:  # cells widen away from the mean, where records are few
             positions[field] = math.copysign(2 * math.sqrt(1 + abs(inputs[at])) - 2, inputs[at])
-        elif not units.has_many[field]:
+        else:
             positions[field] = FIRST_CATEGORY + 16 * (keys[at] >> 1 & 0xFFFFF)
     positions[0] = ABSENT
     picks, scales, shifts, size = units.picks, units.scales, units.shifts, weights.state.size
@@ -95,16 +99,22 @@ def add_cells(units: Units, record: Record, weights: Weights) -> None:
 def renew(units: Units, record: Record, weights: Weights, squares: Floats) -> None:
     """After a mistake: take note of new fields, and draw some units again if that is due."""
     counts, updates = units.state, weights.state.updates
-    new, ranked = _note_fields(units, record), 0
-    if counts.usable_fields and not new and updates >= counts.redraw_at:
-        ranked = counts.count
+    before, ranked = counts.usable_fields, 0
+    new = _note_fields(units, record, max(1 / max(updates, 1), 0.01))
+    changed = new > 0 or counts.usable_fields < before
+    if not changed and updates >= counts.redraw_at:
         counts.redraw_at = updates + 30 + updates // 50
-        _rank(units, weights, squares)
+        _make_room_for_fields(units)
+        if counts.usable_fields:
+            ranked = counts.count
+            _rank(units, weights, squares)
     left = int(ranked * REDRAWN_SHARE)
-    for place in range(counts.count if new else ranked // 2):
-        unit = place if new else units.ranking[place]
-        grown_up = updates - units.drawn_at[unit] >= 2 * (counts.redraw_at - updates)
-        if _random(units) * counts.usable_fields < new or (left > 0 and grown_up):
+    for place in range(counts.count if changed else ranked // 2):
+        unit = place if changed else units.ranking[place]
+        due = left > 0 and updates - units.drawn_at[unit] >= 2 * (counts.redraw_at - updates)
+        for pick in range(MOST_PICKS):
+            due |= units.picks[unit, pick] > 0 and not units.usable[units.picks[unit, pick]]
+        if _random(units) * counts.usable_fields < new or due:
             left -= 1
             _draw(units, unit, ranked)
             units.drawn_at[unit] = updates
@@ -114,21 +124,44 @@ def renew(units: Units, record: Record, weights: Weights, squares: Floats) -> No
 
 
 @inner
-def _note_fields(units: Units, record: Record) -> int:
-    """Returns how many usable fields are new."""
-    keys, size, counts, new = record.keys, record.state.size, units.state, 0
+def _note_fields(units: Units, record: Record, rate: float) -> int:
+    """Update each field's coverage. Returns how many have just become usable."""
+    keys, size, coverage, new = record.keys, record.state.size, units.coverage, 0
+    for field in range(units.fields.state.size):
+        coverage[field] = max(coverage[field] * (1 - rate), 1e-9)
     for at in range(1, size):
         key = field_key(keys[at])
-        many = at + 1 < size and field_key(keys[at + 1]) == key
-        field = find_row(units.fields, key)
-        if field == NO_ROW and units.fields.state.size < MOST_FIELDS:
-            units.has_many[add_row(units.fields, key)] = many
-            new += int(not many)
-        elif field != NO_ROW and many and not units.has_many[field]:
-            units.has_many[field] = True
-            counts.usable_fields -= 1
-    counts.usable_fields += new
+        if key != field_key(keys[at - 1]) and (at + 1 == size or key != field_key(keys[at + 1])):
+            field = find_row(units.fields, key)
+            if field == NO_ROW and units.fields.state.size < MOST_FIELDS:
+                field = add_row(units.fields, key)
+            coverage[max(field, 0)] += rate
+    coverage[0] = 0.0
+    for field in range(units.fields.state.size):
+        usable = int(coverage[field] > LEAST_COVERAGE * (2 - units.usable[field]))
+        new += int(usable > units.usable[field])
+        units.state.usable_fields += usable - units.usable[field]
+        units.usable[field] = usable
     return new
+
+
+@inner
+def _make_room_for_fields(units: Units) -> None:
+    """Seldom-seen fields, such as counts of words, must not keep a new field out for good."""
+    fields, last = units.fields, 0
+    if fields.state.size == MOST_FIELDS:
+        for field in range(MOST_FIELDS):
+            last = field if units.coverage[field] > LEAST_COVERAGE else last
+        for unit in range(units.state.count):
+            for pick in range(MOST_PICKS):
+                last = max(last, units.picks[unit, pick])
+        for field in range(last + 1, MOST_FIELDS):
+            units.state.usable_fields -= units.usable[field]
+            units.coverage[field], units.usable[field] = 0.0, 0
+        for slot in range(len(fields.slots)):
+            fields.slots[slot] = NO_ROW
+        fields.state.size, fields.state.entered = last + 1, 0
+        enter_new_rows(fields)
 
 
 @inner
@@ -155,12 +188,12 @@ def _rank(units: Units, weights: Weights, squares: Floats) -> None:
 def _draw(units: Units, unit: int, ranked: int) -> None:
     picks, wanted = units.picks, 1 + unit % MOST_PICKS
     found = 0
-    for _ in range(8 * MOST_FIELDS):
+    for _ in range(8 * MOST_FIELDS if units.state.usable_fields else 0):
         field = 1 + int(_random(units) * (units.fields.state.size - 1))
         if ranked and _random(units) < FAVOURED_SHARE:
             good = units.ranking[ranked - 1 - int(ranked / 4 * _random(units) ** 2)]
             field = picks[good, int(_random(units) * (1 + good % MOST_PICKS))]
-        fits = field > 0 and not units.has_many[field]
+        fits = field > 0 and units.usable[field] > 0
         for earlier in range(found):
             fits &= picks[unit, earlier] != field
         if fits:

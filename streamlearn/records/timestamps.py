@@ -18,7 +18,7 @@ date such as 31/05/2024 shows, or 0. The first three may be `UNKNOWN`."""
 _YEARS = range(1800, 2200)  # others are part numbers, or stand for "never"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _TIMESTAMP = re.compile(
-    rf"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}},?\ )?
+    rf"""(?=\D*\d)(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}},?\ )?
     (?P<date>\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}} | \d{{8}}(?=T)
       | \d\d?[-/ ]?{_MONTH}[-/ ,.]{{0,2}}\d\d(?:\d\d)?
       | {_MONTH}\.?\ \ ?\d\d?(?:,?\ \d{{4}})?)?

@@ -152,3 +152,20 @@ def test_the_curves_learn_whatever_the_scale_of_the_sample_weights(kind):
     weights[0] = {"one huge": 1e20, "one tiny": 1e-20}.get(kind, weights[0])
     model.learn_many(X, y, weights)
     assert ((model.predict_proba_many(X)[:, 1] > 0.5) == y).mean() > 0.97
+
+
+@pytest.mark.parametrize("dirt", ["odd lists", "sparse counts", "sparse counts first"])
+def test_the_units_go_to_the_fields_that_usually_have_one_value(dirt):
+    rng, model, hits = random.Random(0), full_model(), []
+    for at in range(6000):
+        x = {"a": rng.choice("pq"), "b": rng.choice("pq")}
+        y = x["a"] == x["b"]
+        if dirt == "odd lists":
+            x["a"] = ["p", "q"] if at % 500 == 7 else x["a"]
+        else:
+            x = {} if dirt.endswith("first") and at < 500 else x
+            x |= {f"w{rng.randrange(5000)}": 1 + rng.randrange(3) for _ in range(10)}
+        hits.append(model.predict_one(x) == y)
+        model.learn_one(x, y)
+    assert np.mean(hits[-2000:]) > 0.97
+    model.learner.saved().check()

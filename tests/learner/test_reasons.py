@@ -26,7 +26,14 @@ def orders(count, labels=2, share=0.5):
 
 
 @pytest.mark.parametrize(
-    "make", [Perceptron, default_model, full_model, lambda: full_model(hidden=8, max_features=4)]
+    "make",
+    [
+        Perceptron,
+        lambda: Perceptron(curves=True),
+        default_model,
+        full_model,
+        lambda: full_model(hidden=8, max_features=4),
+    ],
 )
 @pytest.mark.parametrize(("labels", "share"), [(2, 0.5), (2, 0.05), (4, 0.5)])
 def test_the_votes_add_up_to_the_log_odds_served(make, labels, share):
