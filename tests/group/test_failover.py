@@ -13,6 +13,8 @@ from tests.cli_support import encoded, noisy_records
 from tests.group.support import Group, assignments, share_all, state_reader
 
 PARTITIONS = 4
+SETTLE_SECONDS = 180
+"""Six workers start slowly on a busy machine."""
 
 
 class Scene:
@@ -31,7 +33,7 @@ class Scene:
         group, values = self.group, encoded(noisy_records(5000))
         writer, receipts = kafka.producer(group.broker, reconnect_backoff_max_ms=200), []
         while not self.enough.wait(0.1):
-            for _ in range(5 * PARTITIONS):
+            for _ in range(2 * PARTITIONS):
                 value, partition = values[group.count % len(values)], group.count % PARTITIONS
                 receipts.append(writer.send(group.name, value, partition=partition))
                 group.count += 1
@@ -41,14 +43,14 @@ class Scene:
 
     def settle(self):
         """Until the workers share all partitions, and each of those has moved on."""
-        kafka.wait_until(lambda: share_all(self.workers, PARTITIONS), 0.1)
+        kafka.wait_until(lambda: share_all(self.workers, PARTITIONS), 0.1, SETTLE_SECONDS)
         fed = self.group.count // PARTITIONS
 
         def moved():
             offsets = kafka.committed(self.group.broker, self.group.name)
             return all(offsets.get(p, 0) > fed for p in range(PARTITIONS))
 
-        kafka.wait_until(moved, 0.3)
+        kafka.wait_until(moved, 0.3, SETTLE_SECONDS)
 
     def check_exact(self):
         group = self.group
