@@ -1,6 +1,7 @@
 """Takes records out of the envelopes of Kafka Connect and Debezium, and out of `--root`."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -19,6 +20,8 @@ PAYLOAD, AFTER = "payload", "after"
 _CHANGE_KEYS = frozenset(
     {"before", AFTER, "source", "op", "ts_ms", "ts_us", "ts_ns", "transaction"}
 )
+_LONGEST_EMPTY = 200
+"""The bytes of an envelope with no object in it, such as a bare delete."""
 _IN_AFTER = re.compile(r"(^|\.)after\.")
 _WITH_ROW, _WITHOUT_ROW = (b'"c"', b'"u"', b'"r"'), (b'"d"', b'"t"', b'"m"')
 _decode = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -33,7 +36,7 @@ class Envelopes:
 
     def open(self, chunk: Messages, root: str | None, *, root_needed: bool) -> Messages:
         """The chunk's records, without its deletes. Other messages stay as they are."""
-        wrapped = self.opened and _may_be_wrapped(b"".join(filter(None, chunk.values)))
+        wrapped = self.opened and _may_be_wrapped(chunk.values)
         if not (wrapped or root or self.has_changes):
             return chunk
 
@@ -48,7 +51,9 @@ class Envelopes:
 
     def _record(self, message: bytes, path: str, root_needed: bool) -> bytes | None:
         """None for a delete."""
-        while (path or (self.opened and _may_be_wrapped(message))) and (found := _members(message)):
+        while (path or (self.opened and _may_be_wrapped([message]))) and (
+            found := _members(message)
+        ):
             step, _, rest = path.partition(".")
             if self.opened and _is_connect(found):
                 if (message := payload_text(found["schema"], found[PAYLOAD])) == b"null":
@@ -85,8 +90,9 @@ def label_before(label: str) -> list[str]:
     return [_IN_AFTER.sub(r"\1before.", label, count=1)] if _IN_AFTER.search(label) else []
 
 
-def _may_be_wrapped(text: bytes) -> bool:
-    """Whether the keys that an envelope needs are anywhere in it, which is quick to rule out."""
+def _may_be_wrapped(messages: Sequence[bytes | None]) -> bool:
+    """Whether the keys that an envelope needs are among them, which is quick to rule out."""
+    text = b"".join([m for m in messages if m and (m.rfind(b"{") > 0 or len(m) <= _LONGEST_EMPTY)])
     is_change = (b'"after' in text or b'"before' in text) and b'"op' in text
     return is_change or (b'"payload' in text and b'"schema' in text)
 
