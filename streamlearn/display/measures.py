@@ -76,7 +76,8 @@ def rate(share: float) -> str:
 
 def two_shares(report: Json) -> dict[str, float]:
     """Each label's share of all records, the positive one last. Empty unless there are two."""
-    labels = report["labels"] if len(report["labels"]) == 2 else {}
+    has_two = len(report["labels"]) == 2 or report["roc_auc"] is not None  # but for strays
+    labels = dict(list(report["labels"].items())[:2]) if has_two else {}
     total = sum(row["support"] for row in labels.values())
     return {label: row["support"] / total for label, row in labels.items()}
 

@@ -81,6 +81,7 @@ def test_a_stray_label_leaves_scores_and_the_threshold_as_they_were(way):
     result = run("replay data.jsonl --threshold 0.1 --predictions p", way)
     assert all((one["prediction"] == "yes") == (one["score"] >= 0.1) for one in lines_of("p")[100:])
     assert result.summary["roc_auc"] > 0.8
+    assert "no better" not in (result.summary["note"] or "")
     assert result.err.count("more than two labels") == 1
 
 
