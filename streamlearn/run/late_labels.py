@@ -1,9 +1,11 @@
 """Records that wait for their labels, and labels that wait for their records."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
 
 from streamlearn.checkpoint.run import SavedLateLabels
 from streamlearn.monitor.served import Answer
@@ -16,7 +18,7 @@ from streamlearn.stream import Json
 log = logging.getLogger(__name__)
 
 _SavedLabel = str | int | float | bool
-_SavedRecord = tuple[dict[str, Value], Answer, int, int, tuple[str, ...], float]
+_RECORDS = msgspec.json.Decoder(tuple[dict[str, Value], Answer, int, int, tuple[str, ...], float])
 
 _LOSSES = {
     "no_room": "Records given up unlearned, for lack of room: %s so far. If their labels are "
@@ -39,11 +41,23 @@ class Predicted:
     withheld: tuple[str, ...] = ()
     """As in its batch."""
     weight: float = 1.0
-    compared: list[tuple[Any, Answer]] = field(default_factory=list)
+    compared: Sequence[tuple[Any, Answer]] = ()
     """What each `--compare` model was given and said. They start afresh, so this is not saved."""
 
-    def saved(self) -> _SavedRecord:
-        return self.x, self.served, self.partition, self.offset, self.withheld, self.weight
+    def packed(self) -> "_Packed":
+        fields = self.x, self.served, self.partition, self.offset, self.withheld, self.weight
+        # The copy drops the encoder's spare room.
+        return _Packed(bytes(memoryview(msgspec.json.encode(fields))), self.compared or ())
+
+
+class _Packed(NamedTuple):
+    """A waiting record. As JSON text it takes a fraction of the memory, and is quick to save."""
+
+    text: bytes
+    compared: Sequence[tuple[Any, Answer]]
+
+    def unpacked(self) -> Predicted:
+        return Predicted(*_RECORDS.decode(self.text), self.compared)
 
 
 Pairs = Iterator[tuple[Predicted, Label]]
@@ -61,7 +75,7 @@ class LateLabels:
 
     def __init__(self, most: int | None, age: float | None, expired_label: Label) -> None:
         self._age, self.expired_label = age, expired_label
-        self._records = Waiting[Predicted](most or DEFAULT_LATE_MAX)
+        self._records = Waiting[_Packed](most or DEFAULT_LATE_MAX)
         self._labels = Waiting[Label](most or DEFAULT_LATE_MAX)
         self.expired = self.unmatched_labels = self.too_late = 0
         self.answering = expired_label is None
@@ -69,12 +83,13 @@ class LateLabels:
         self._losses = dict.fromkeys(_LOSSES, 0)
 
     def saved(self) -> SavedLateLabels:
-        records, labels = self._records.saved(Predicted.saved), self._labels.saved(_same)
+        records = self._records.saved(lambda record: msgspec.Raw(record.text))
+        labels = self._labels.saved(_same)
         counts = self.expired, self.unmatched_labels, self.too_late
         return SavedLateLabels(records, labels, *counts, self.answering)
 
     def load(self, saved: SavedLateLabels) -> None:
-        self._records.load(saved.records, _SavedRecord, lambda fields: Predicted(*fields))
+        self._records.load(saved.records, msgspec.Raw, _checked)
         self._labels.load(saved.labels, _SavedLabel, _same)
         self.expired, self.unmatched_labels = saved.expired, saved.unmatched_labels
         self.too_late, self.answering = saved.too_late, self.answering or saved.answering
@@ -100,7 +115,7 @@ class LateLabels:
             self._lose_label()
         if records.entries.pop(name, None):
             self.expired += 1  # as a rule sent twice, which says nothing of its label
-        records.add(name, record, time)
+        records.add(name, record.packed(), time)
         if (label or self._labels.missed(name)) and self.expired_label is not None:
             records.give_up(name)  # it had a label, so it must not get the expired one
             self.expired += 1
@@ -119,7 +134,7 @@ class LateLabels:
         if self.awaits_label(name) and not self._close_in_time(time, records.entries[name].time):
             yield from self._expire(records.give_up(name))
         if record := records.match(name):
-            yield record.item, label
+            yield record.item.unpacked(), label
         elif self.note_if_too_late(name):
             self.unmatched_labels += 1
         else:
@@ -148,10 +163,10 @@ class LateLabels:
         """True also if either time is unknown."""
         return self._age is None or not abs(time - other) > self._age
 
-    def _expire(self, record: Predicted) -> Pairs:
+    def _expire(self, record: _Packed) -> Pairs:
         self.expired += 1
         if self.expired_label is not None:
-            yield record, self.expired_label
+            yield record.unpacked(), self.expired_label
 
     def _lose_label(self) -> None:
         self.unmatched_labels += 1
@@ -162,6 +177,11 @@ class LateLabels:
         count = self._losses[loss] = self._losses[loss] + 1
         if str(count).rstrip("0") == "1":
             log.warning(_LOSSES[loss], f"{count:,}")
+
+
+def _checked(text: msgspec.Raw) -> _Packed:
+    _RECORDS.decode(text)
+    return _Packed(bytes(text), ())
 
 
 def _same(label: Label) -> Label:

@@ -67,11 +67,11 @@ class Waiting(Generic[Item]):
             entries = msgspec.json.decode(
                 saved.entries.data, type=list[tuple[str, float | None, arrival, kind]]
             )
+            for name, time, number, item in entries:
+                time = math.nan if time is None else time
+                self.entries[name] = Entry(item_from_json(item), time, number)
         except msgspec.DecodeError as error:
             raise Unreadable(f"The checkpoint's late labels are damaged: {error}.") from None
-        for name, time, number, item in entries:
-            time = math.nan if time is None else time
-            self.entries[name] = Entry(item_from_json(item), time, number)
 
     def add(self, name: str, item: Item, time: float) -> None:
         """No other may wait under this name. The caller then makes room, if too many wait."""
