@@ -27,7 +27,8 @@ class BatchSteps:
         weights: Floats | None = None,
         label_columns: int = 0,
     ) -> None:
-        self._learner, self._namer, self._labels = learner, features.names, labels
+        self._learner, self._labels = learner, labels
+        learner.begin_batch(features.names)
         self.rows, self.outcomes = Rows.of(features), Outcomes.blank(len(features), label_columns)
         self.refused: dict[int, BadRecord] = {}
         """The rows whose labels the model had no room for. They have changed nothing."""
@@ -48,12 +49,7 @@ class BatchSteps:
 
     def finish(self) -> None:
         """Give the learner the names of the features that this batch brought it."""
-        try:
-            self._learner.name_new_rows(self._namer)
-        except KeyboardInterrupt:
-            self._learner.name_new_rows(self._namer)
-            raise
-        self._learner.unbind()
+        self._learner.end_batch()
 
     def advance(self, start: int, stop: int) -> None:
         learner, outcomes = self._learner, self.outcomes

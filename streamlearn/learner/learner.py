@@ -71,7 +71,8 @@ class Learner:
         """The columns of the arrays that it has learned from. Not saved either."""
         self.load(saved)
         self._step_rows = step_rows
-        self.unbind()
+        self._batch_namer: Namer | None = None
+        self.end_batch()
 
     @classmethod
     def blank(cls, **options: Any) -> Self:
@@ -83,6 +84,8 @@ class Learner:
 
     def saved(self) -> SavedLearner:
         """It shares this learner's arrays, so it holds only until the next record is learned."""
+        if self._batch_namer:
+            self.name_new_rows(self._batch_namer)
         return storage.saved(self.model, self.labels.values, self.names)
 
     def load(self, saved: SavedLearner) -> None:
@@ -151,18 +154,27 @@ class Learner:
 
     def _bind(self, rows: Rows, outcomes: Outcomes) -> Work:
         # Not sooner, so that opening a model compiles nothing. A batch lets other threads read on.
+        if rows is self.row.rows:
+            self.end_batch()  # in case an interrupt came before its end
         self._step_rows = compiled(step_rows, nogil=rows is not self.row.rows)
         self._work = Work(self.model, rows, outcomes)
         return self._work
 
-    def unbind(self) -> None:
-        """Let go of the rows that were stepped through last."""
+    def begin_batch(self, namer: Namer) -> None:
+        self.end_batch()
+        self._batch_namer = namer
+
+    def end_batch(self) -> None:
+        """Name the features that the batch brought, and let go of its rows."""
+        if self._batch_namer:
+            self.name_new_rows(self._batch_namer)
+        self._batch_namer = None
         self._work = Work(self.model, replace(self.row.rows), self.outcome)
 
     def advance(self, rows: Rows, outcomes: Outcomes, start: int, stop: int) -> int | None:
         """Step through these rows, or up to one with a new label, whose number is returned.
 
-        The caller must then see to `name_new_rows`.
+        For a batch, this is called between `begin_batch` and `end_batch`.
         """
         while True:
             work = self._work

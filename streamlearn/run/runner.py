@@ -140,12 +140,8 @@ class Runner:
         outputs = self._loop.flush()
         if not self._store:
             return
-        position, now, began, cpu = (
-            source.position(),
-            time.time(),
-            time.monotonic(),
-            time.thread_time(),
-        )
+        position = source.position()
+        now, began, cpu = time.time(), time.monotonic(), time.thread_time()
 
         def then() -> None:
             source.saved(position)

@@ -6,10 +6,13 @@ import signal
 import threading
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from streamlearn import Monitor, Perceptron
+from streamlearn.learner.batches import BatchSteps
+from streamlearn.records.frames import Frame
 from streamlearn.records.hash_kernel import IS_NUMBER
 from streamlearn.records.keys import category_key, number_key
 from tests.streams import default_model
@@ -92,3 +95,12 @@ def test_one_thread_predicts_while_another_learns(wrap):
     server.join()
     assert still_serving and set(answers) <= {None, *range(8)}
     assert (shared if isinstance(shared, Perceptron) else shared.model).weights == alone.weights
+
+
+def test_a_batch_that_never_reached_its_end_still_names_its_features():
+    model = default_model()
+    model.learn_one({"a": 1.0}, False)
+    features = Frame(pd.DataFrame({"b": [2.0]})).features
+    BatchSteps(model.learner, features, np.zeros(1, int), [True]).advance(0, 1)
+    model.learn_one({"c": 3.0}, False)
+    assert model.weights.keys() >= {"a", "b", "c"}

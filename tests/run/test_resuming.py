@@ -255,13 +255,13 @@ def test_a_checkpoint_is_private_unless_its_permissions_were_changed(trained):
 
 
 def test_each_pass_over_a_small_file_is_saved(monkeypatch):
-    passes, write = set(), file.write
+    passes, body_of = set(), file.body_of
 
-    def note(path, state):
+    def note(state, *room):
         passes.add(state.progress.watch.passes)
-        write(path, state)
+        return body_of(state, *room)
 
-    monkeypatch.setattr(file, "write", note)
+    monkeypatch.setattr(file, "body_of", note)
     monkeypatch.setattr("streamlearn.run.loop.SAVING_SHARE", float("inf"))
     write_lines("data.jsonl", noisy_records(50))
     run(REPLAY, "--epochs 3 --keep-going --checkpoint-seconds 0")
