@@ -11,7 +11,7 @@ from scripts import experiments
 from streamlearn.cli import main
 from streamlearn.display.plot import Plot
 from streamlearn.run.demo import STORIES, StorySource
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.options import ModelOptions, RunOptions
 from streamlearn.run.runner import Runner
 from streamlearn.run.session import Session
 
@@ -34,7 +34,7 @@ def commands_page() -> str:
 
 def draw_picture() -> None:
     plot = Plot(DOCS / "run.png", "The demo's second stream")
-    session = Session(Recipe(window=200), Conduct(every=25), [plot])
+    session = Session(ModelOptions(window=200), RunOptions(every=25), [plot])
     Runner(session, None, lambda: False).run(StorySource(STORIES[1], lambda: None))
 
 

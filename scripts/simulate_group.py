@@ -26,7 +26,7 @@ from streamlearn.group.snapshot import Snapshot, origin
 from streamlearn.group.team import Team
 from streamlearn.jit import Ints
 from streamlearn.records.options import Reading
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.options import ModelOptions, RunOptions
 from streamlearn.run.session import Session
 from streamlearn.stream import Messages, Predictions, Sink
 
@@ -84,9 +84,13 @@ def dealt(team: Team, backlog: dict[int, list[bytes]]) -> list[Messages]:
 
 
 def simulate(
-    recipe: Recipe, values: Sequence[bytes], places: Ints, partitions: int, workers: int
+    model_options: ModelOptions,
+    values: Sequence[bytes],
+    places: Ints,
+    partitions: int,
+    workers: int,
 ) -> Outcome:
-    start = Snapshot.unpack(origin(Session(recipe, Conduct(), []), None), "origin")
+    start = Snapshot.unpack(origin(Session(model_options, RunOptions(), []), None), "origin")
     snapshots, sizes = {ORIGIN: start}, []
     ends = np.bincount(places, minlength=partitions).tolist()
 
@@ -96,7 +100,7 @@ def simulate(
     crews = []
     for owned in np.array_split(np.arange(partitions), workers):
         backlog = {p: [values[row] for row in np.flatnonzero(places == p)] for p in owned.tolist()}
-        members = [Partition(p, 0, start, Conduct(), []) for p in owned.tolist()]
+        members = [Partition(p, 0, start, RunOptions(), []) for p in owned.tolist()]
         crews.append((Team(members, snapshots, lag), backlog))
     while busy := [(team, backlog) for team, backlog in crews if any(backlog.values())]:
         for team, backlog in busy:
@@ -122,10 +126,10 @@ class _Answers(Sink):
 
 
 def held_out_accuracy(saved: Checkpoint, values: Sequence[bytes]) -> float:
-    recipe, answers = Recipe.restored(saved.options), _Answers()
-    session = Session(recipe, Conduct(learning=False), [answers], saved, model_only=True)
+    model_options, answers = ModelOptions.restored(saved.options), _Answers()
+    session = Session(model_options, RunOptions(learning=False), [answers], saved, model_only=True)
     session.take(Messages(0, range(len(values)), values))
-    pairs = zip(answers.labels, labels_of(values, recipe.reading.label), strict=True)
+    pairs = zip(answers.labels, labels_of(values, model_options.reading.label), strict=True)
     return float(np.mean([served == label for served, label in pairs]))
 
 
@@ -143,13 +147,13 @@ def main() -> None:
     values = from_file(options.file) if options.file else generated(options.records, options.seed)
     learned, held_out = values[: len(values) * 4 // 5], values[len(values) * 4 // 5 :]
     labels = labels_of(learned, options.label)
-    recipe = Recipe(Reading(options.label, text=tuple(options.text)))
+    model_options = ModelOptions(Reading(options.label, text=tuple(options.text)))
     print("| Partitions | Workers | Accuracy | Held out | Snapshots | State bytes a record |")
     print("|--:|--:|--:|--:|--:|--:|")
     for partitions in options.partitions:
         workers = min(options.workers, partitions)
         places = keyed(labels, partitions, options.skew, options.seed)
-        outcome = simulate(recipe, learned, places, partitions, workers)
+        outcome = simulate(model_options, learned, places, partitions, workers)
         print(
             f"| {partitions} | {workers} | {outcome.checkpoint.report.accuracy:.2%} "
             f"| {held_out_accuracy(outcome.checkpoint, held_out):.2%} | {outcome.snapshots:,} "

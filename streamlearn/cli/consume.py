@@ -17,7 +17,7 @@ from streamlearn.cli.process import Job, command
 from streamlearn.cli.registry_options import decoding_of, schema_registry
 from streamlearn.cli.rollback_options import DAEMON_HISTORY, history, start_of, stretch_of
 from streamlearn.errors import WrongCall
-from streamlearn.run.options import Conduct, one_by_one
+from streamlearn.run.options import RunOptions, one_by_one
 
 if TYPE_CHECKING:
     from streamlearn.broker.cluster import Cluster
@@ -94,17 +94,17 @@ def consume(job: Job, topic: str, **options: Any) -> None:
         )
     options["decoding"] = decoding_of(options)
     connection = shared.connection(options)
-    conduct = settings(Conduct, options, live=not options["until_end"])
-    if conduct.live:
+    run_options = settings(RunOptions, options, live=not options["until_end"])
+    if run_options.live:
         warm_up()
         importlib.import_module("polars")  # writes the predictions
     run = _consume_alone if options["group"] is None else _consume_in_group
     with suppress(Interrupted):
-        run(job, connection, topic, conduct, options)
+        run(job, connection, topic, run_options, options)
 
 
 def _consume_alone(
-    job: Job, connection: "Connection", topic: str, conduct: Conduct, options: Options
+    job: Job, connection: "Connection", topic: str, run_options: RunOptions, options: Options
 ) -> None:
     from streamlearn.broker.cluster import Cluster
     from streamlearn.broker.positions import TopicPosition, refuse_lost_checkpoint
@@ -118,15 +118,15 @@ def _consume_alone(
     if options["history"] is None:
         options["history"] = DAEMON_HISTORY
     wiring.check_paths(options)
-    run = wiring.Run(job, options, conduct)
-    recipe = run.session.recipe
+    run = wiring.Run(job, options, run_options)
+    model_options = run.session.model_options
     start = TopicPosition.from_json(run.position, topic) if run.position else None
     cluster = job.own(Cluster(connection, job.stopping))
     cluster.require_topic(topic)
     if start is None:
         refuse_lost_checkpoint(cluster, topic, group, run.starts_over)
         start = TopicPosition.at_start(cluster, topic, options["start"], options["labels_topic"])
-    small = one_by_one(recipe, conduct)
+    small = one_by_one(model_options, run_options)
     source = _source(job, cluster, start, group, options, small=small, member=False)
     run.sinks += wiring.output_files(job, options, run.resumed)
     run.sinks += _daemon_sinks(job, cluster, topic, options)
@@ -139,7 +139,7 @@ def _consume_alone(
 
 
 def _consume_in_group(
-    job: Job, connection: "Connection", topic: str, conduct: Conduct, options: Options
+    job: Job, connection: "Connection", topic: str, run_options: RunOptions, options: Options
 ) -> None:
     for name, reason in _NOT_IN_A_GROUP.items():
         if options[name]:
@@ -157,16 +157,22 @@ def _consume_in_group(
     from streamlearn.group.state_topic import CannotGoOn, StateTopic, state_topic_of
     from streamlearn.group.worker import Worker
 
-    group, labels, recipe = options["group"], options["labels_topic"], wiring.recipe_of(options)
+    group, labels, model_options = (
+        options["group"],
+        options["labels_topic"],
+        wiring.model_options_of(options),
+    )
     if (state_topic := state_topic_of(group)) in (topic, labels, *map(options.get, _OUTPUT_TOPICS)):
         raise WrongCall(f"Topic {state_topic} holds the group's state. Name another topic.")
     cluster = job.own(Cluster(connection, job.stopping))
     state = job.own(StateTopic(cluster, group, topic))
-    start = found_or_join(cluster, state, recipe, options["init_from"], options["start"], labels)
+    start = found_or_join(
+        cluster, state, model_options, options["init_from"], options["start"], labels
+    )
     sinks = _daemon_sinks(job, cluster, topic, options)
     try:
         source = _source(job, cluster, start, group, options, small=False, member=True)
-        worker = Worker(cluster, state, source, conduct, sinks, options["checkpoint_seconds"])
+        worker = Worker(cluster, state, source, run_options, sinks, options["checkpoint_seconds"])
         sinks.append(wiring.screen(job, f"{topic}, group {group}", worker.weights, None))
         gc.freeze()
         worker.run()

@@ -7,7 +7,7 @@ import time
 import click
 
 from streamlearn.cli.process import Job, command
-from streamlearn.run.options import Conduct
+from streamlearn.run.options import RunOptions
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def demo(job: Job) -> None:
             return
         if not pause:
             log.info("%s", story.title)
-        run = wiring.Run(job, {"fresh": False}, Conduct())
+        run = wiring.Run(job, {"fresh": False}, RunOptions())
         source = StorySource(story, lambda: time.sleep(pause))
         run.sinks.append(wiring.screen(job, story.title, run.weights, source.look_up))
         run.runner.run(source)

@@ -13,7 +13,7 @@ from streamlearn.cli.help_sections import Sectioned
 from streamlearn.cli.options import FILE, option
 from streamlearn.cli.process import Job, command
 from streamlearn.errors import WrongCall
-from streamlearn.run.options import Recipe
+from streamlearn.run.options import ModelOptions
 
 log = logging.getLogger(__name__)
 
@@ -54,9 +54,9 @@ def inspect(job: Job, path: Path | None, group: str | None, **options: Any) -> N
             file.write(target, saved)
     else:
         raise WrongCall("Give a checkpoint, or --group with --bootstrap-server.")
-    recipe, report = Recipe.restored(saved.options), to_builtins(saved.report)
+    model_options, report = ModelOptions.restored(saved.options), to_builtins(saved.report)
     # The user's own model is a pickle, which inspecting must not load.
-    weights = models.weights(None if recipe.model else models.build(recipe, saved))
+    weights = models.weights(None if model_options.model else models.build(model_options, saved))
     history = [
         {"path": str(it.path), "time": it.time.isoformat(), "records": it.records}
         for it in (history_of(path) if path else ())

@@ -12,7 +12,7 @@ from streamlearn.cli.help_sections import Sectioned
 from streamlearn.cli.options import FILE
 from streamlearn.cli.process import Job, command
 from streamlearn.errors import StreamlearnError
-from streamlearn.run.options import Conduct, Recipe, one_by_one
+from streamlearn.run.options import ModelOptions, RunOptions, one_by_one
 
 
 @click.command(cls=Sectioned, first=["id", "predictions", "threshold", "top", "explain"])
@@ -46,11 +46,11 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
     wiring.check_paths(options, file, path)
     saved = read(path)
     check_can_answer(saved, path)
-    made = Recipe.restored(saved.options)
+    made = ModelOptions.restored(saved.options)
     reading = replace(made.reading, id=options["id"] or made.reading.id)
-    recipe = Recipe(reading, model=options["model"]).continuing(made, path)
-    conduct = shared.settings(Conduct, options, learning=False)
-    small = one_by_one(recipe, conduct)
+    model_options = ModelOptions(reading, model=options["model"]).continuing(made, path)
+    run_options = shared.settings(RunOptions, options, learning=False)
+    small = one_by_one(model_options, run_options)
     source = job.own(
         FileSource(
             file,
@@ -63,6 +63,8 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
     sinks = wiring.output_files(job, options)
     if not options["predictions"]:
         sinks.append(StandardOutput(job.stop, predictions=True))
-    Runner(Session(recipe, conduct, sinks, saved, model_only=True), None, job.stopping).run(source)
+    Runner(
+        Session(model_options, run_options, sinks, saved, model_only=True), None, job.stopping
+    ).run(source)
     if job.signalled:
         raise StreamlearnError(f"Stopped before the end of {file}, so predictions are missing.")

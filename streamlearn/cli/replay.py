@@ -14,7 +14,7 @@ from streamlearn.cli.options import COUNT, FILE, option, settings
 from streamlearn.cli.process import Job, command
 from streamlearn.cli.rollback_options import history
 from streamlearn.errors import WrongCall
-from streamlearn.run.options import Conduct, one_by_one
+from streamlearn.run.options import RunOptions, one_by_one
 
 
 @click.command(cls=Sectioned, first=["label", "id", "checkpoint", "predictions", "plot"])
@@ -54,7 +54,7 @@ def replay(job: Job, file: str, **options: Any) -> None:
         raise WrongCall("--keep-going has no effect without --epochs.")
     if options["late_age"] is not None and not options["time"]:
         raise WrongCall("--late-age needs --time FIELD, since a file has no times of its own.")
-    conduct = settings(Conduct, options, live=not regular)
+    run_options = settings(RunOptions, options, live=not regular)
 
     def fits(position: dict[str, Any]) -> bool:
         with suppress(InputChanged):
@@ -62,8 +62,11 @@ def replay(job: Job, file: str, **options: Any) -> None:
             return True
         return False
 
-    run = wiring.Run(job, options, conduct, fits)
-    recipe, title = run.session.recipe, "standard input" if file == "-" else Path(file).name
+    run = wiring.Run(job, options, run_options, fits)
+    model_options, title = (
+        run.session.model_options,
+        "standard input" if file == "-" else Path(file).name,
+    )
     if options["plot"]:
         from streamlearn.display.plot import Plot
 
@@ -72,12 +75,14 @@ def replay(job: Job, file: str, **options: Any) -> None:
         FileSource,
         file,
         encoding=options["encoding"],
-        small_chunks=one_by_one(recipe, conduct),
-        reading=recipe.reading,
+        small_chunks=one_by_one(model_options, run_options),
+        reading=model_options.reading,
     )
     with closing(open_file(resume=run.position)) as source:
         run.sinks += wiring.output_files(job, options, run.resumed)
-        records = partial(look_up, file, options["encoding"], recipe.reading) if regular else None
+        records = (
+            partial(look_up, file, options["encoding"], model_options.reading) if regular else None
+        )
         run.sinks.append(wiring.screen(job, title, run.weights, records))
         run.announce()
         run.runner.run(source, again=open_file)

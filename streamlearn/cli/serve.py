@@ -16,7 +16,7 @@ from streamlearn.cli.help_sections import Sectioned
 from streamlearn.cli.options import FILE, Options, option
 from streamlearn.cli.process import Job, command
 from streamlearn.errors import StreamlearnError, WrongCall
-from streamlearn.run.options import Conduct
+from streamlearn.run.options import RunOptions
 
 if TYPE_CHECKING:
     from streamlearn.serve.sources import Origin
@@ -66,10 +66,13 @@ def _serve(job: Job, path: Path | None, options: Options) -> None:
     from streamlearn.serve.predictor import Predictor
 
     access = Access(options["host"], shared.secret("token", options))
-    origin, conduct = _origin(path, options), shared.settings(Conduct, options, learning=False)
+    origin, run_options = (
+        _origin(path, options),
+        shared.settings(RunOptions, options, learning=False),
+    )
     listener = job.own(access.listen(options["port"]))
-    loader = job.own(Loader(origin, bool(conduct.explain), job.stopping))
-    follower = job.own(Follower(loader, lambda saved: Predictor(saved, conduct, options["id"])))
+    loader = job.own(Loader(origin, bool(run_options.explain), job.stopping))
+    follower = job.own(Follower(loader, lambda saved: Predictor(saved, run_options, options["id"])))
     job.callback(job.stop)  # first, so that the follower gives up waiting
     loader.open()
     importlib.import_module("polars")  # cuts words that are not ASCII

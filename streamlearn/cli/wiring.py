@@ -15,7 +15,7 @@ from streamlearn.errors import WrongCall
 from streamlearn.records.batch import Position
 from streamlearn.records.options import Reading
 from streamlearn.run import models
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.options import ModelOptions, RunOptions
 from streamlearn.run.outputs import PredictionsFile, RejectsFile, StandardOutput
 from streamlearn.run.runner import Runner, open_session
 from streamlearn.stream import Json, Sink
@@ -25,10 +25,10 @@ log = logging.getLogger(__name__)
 LookUp = Callable[[list[Position]], list[Json]]
 
 
-def recipe_of(options: Options) -> Recipe:
-    recipe = settings(Recipe, options, reading=settings(Reading, options))
-    recipe.check_late_options()
-    return recipe
+def model_options_of(options: Options) -> ModelOptions:
+    model_options = settings(ModelOptions, options, reading=settings(Reading, options))
+    model_options.check_late_options()
+    return model_options
 
 
 def screen(job: Job, title: str, weights: Callable[[], Json], look_up: LookUp | None) -> Sink:
@@ -75,12 +75,12 @@ class Run:
         self,
         job: Job,
         options: Options,
-        conduct: Conduct,
+        run_options: RunOptions,
         fits: Callable[[Json], bool] = lambda _: True,
     ) -> None:
         self.sinks: list[Sink] = []
         self.store, self._init_from = None, options.get("init_from")
-        recipe = recipe_of(options)
+        model_options = model_options_of(options)
         if options.get("checkpoint"):
             path = options["checkpoint"]
             history = History(path, options["history"] or 0, options["history_seconds"])
@@ -88,10 +88,18 @@ class Run:
         elif options.get("history"):
             raise WrongCall("--history has no effect without --checkpoint.")
         self.session, self.resumed = open_session(
-            recipe, conduct, self.sinks, self.store, self._init_from, options["fresh"], fits
+            model_options,
+            run_options,
+            self.sinks,
+            self.store,
+            self._init_from,
+            options["fresh"],
+            fits,
         )
-        if self.store and recipe.model:
-            models.saved(recipe, self.session.monitor.model)  # fail now, if it cannot be saved
+        if self.store and model_options.model:
+            models.saved(
+                model_options, self.session.monitor.model
+            )  # fail now, if it cannot be saved
         replaces = self.store is not None and self.store.path.exists()
         self.starts_over = not self.resumed and bool(
             options["fresh"] or self._init_from or replaces

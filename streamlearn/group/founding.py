@@ -9,7 +9,7 @@ from streamlearn.errors import StreamlearnError
 from streamlearn.group.mix import ORIGIN
 from streamlearn.group.snapshot import origin
 from streamlearn.group.state_topic import StateTopic
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.options import ModelOptions, RunOptions
 from streamlearn.run.runner import open_session
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def found_or_join(
     cluster: Cluster,
     state: StateTopic,
-    recipe: Recipe,
+    model_options: ModelOptions,
     init_from: Path | None,
     start: Start,
     labels: str | None,
@@ -31,9 +31,11 @@ def found_or_join(
     group, topic = state.group, state.topic
     state.restore()
     if ORIGIN not in state.snapshots:
-        _found(state, recipe, init_from, TopicPosition.at_start(cluster, topic, start, labels))
+        _found(
+            state, model_options, init_from, TopicPosition.at_start(cluster, topic, start, labels)
+        )
     remedy = "Give the same options, or another --group"
-    if _conflicts(state, recipe, init_from):
+    if _conflicts(state, model_options, init_from):
         running = cluster.ask(f"look up group {group}", lambda admin: admin.has_members(group))
         state.restore()  # a worker that has just left may have learned
         blank = _is_blank(state, init_from)
@@ -47,8 +49,8 @@ def found_or_join(
             if start == "latest":  # of the first founding, or what came since would be skipped
                 for partition, offset in origin_position(state).offsets.items():
                     position.offsets[partition] = max(offset, position.offsets.get(partition, 0))
-            _found(state, recipe, init_from, position)
-    if conflicts := _conflicts(state, recipe, init_from):
+            _found(state, model_options, init_from, position)
+    if conflicts := _conflicts(state, model_options, init_from):
         raise StreamlearnError(f"Group {group} was made {conflicts}. {remedy}.")
     return origin_position(state)
 
@@ -63,12 +65,12 @@ def origin_position(state: StateTopic) -> TopicPosition:
     return TopicPosition.from_json(position, state.topic)
 
 
-def _conflicts(state: StateTopic, recipe: Recipe, init_from: Path | None) -> str:
+def _conflicts(state: StateTopic, model_options: ModelOptions, init_from: Path | None) -> str:
     origin_position(state)
-    made = state.snapshots[ORIGIN].recipe
+    made = state.snapshots[ORIGIN].model_options
     if init_from:
-        recipe = recipe.continuing(made, f"Group {state.group}")
-    return recipe.conflicts(made)
+        model_options = model_options.continuing(made, f"Group {state.group}")
+    return model_options.conflicts(made)
 
 
 def _is_blank(state: StateTopic, init_from: Path | None) -> bool:
@@ -78,6 +80,8 @@ def _is_blank(state: StateTopic, init_from: Path | None) -> bool:
     return not learned and (init_from is not None or not seeded)
 
 
-def _found(state: StateTopic, recipe: Recipe, init_from: Path | None, at: TopicPosition) -> None:
-    session, _ = open_session(recipe, Conduct(), [], None, init_from, fresh=False)
+def _found(
+    state: StateTopic, model_options: ModelOptions, init_from: Path | None, at: TopicPosition
+) -> None:
+    session, _ = open_session(model_options, RunOptions(), [], None, init_from, fresh=False)
     state.publish_origin(origin(session, at.to_json()))

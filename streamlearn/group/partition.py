@@ -17,7 +17,7 @@ from streamlearn.group.snapshot import Snapshot, judged_fields, pack
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.mixing import adopted, steady_average
 from streamlearn.records.batch import Label, Reject
-from streamlearn.run.options import Conduct
+from streamlearn.run.options import RunOptions
 from streamlearn.run.session import Session
 from streamlearn.stream import Json, Messages, Predictions, Sink
 
@@ -34,7 +34,7 @@ class Partition:
         number: int,
         offset: int,
         snapshot: Snapshot,
-        conduct: Conduct,
+        run_options: RunOptions,
         sinks: Sequence[Sink],
     ) -> None:
         self.number, self.offset = number, offset
@@ -42,9 +42,9 @@ class Partition:
         """What tells the message before `offset` from one that has replaced it."""
         self.in_labels = snapshot.place.labels
         # Reports are about the whole group, so a partition's own are never due.
-        quiet = replace(conduct, every=sys.maxsize)
+        quiet = replace(run_options, every=sys.maxsize)
         relays = [_Relay(sink, number) for sink in sinks]
-        self.session = Session(snapshot.recipe, quiet, relays, snapshot.checkpoint)
+        self.session = Session(snapshot.model_options, quiet, relays, snapshot.checkpoint)
         self.learner: Learner = self.session.monitor.model.learner
         self._known, self._clock = widened(snapshot.place.known, number + 2), snapshot.place.clock
         self._left_out = snapshot.state.left_out

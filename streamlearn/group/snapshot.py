@@ -16,7 +16,7 @@ from streamlearn.checkpoint.run import Checkpoint, SavedPartition, SavedProgress
 from streamlearn.fields.repeats import FIRST_JUDGED_AT
 from streamlearn.group.mix import ORIGIN, PartitionState
 from streamlearn.learner.learner import lowered
-from streamlearn.run.options import Recipe
+from streamlearn.run.options import ModelOptions
 from streamlearn.run.session import Session
 from streamlearn.stream import Json
 
@@ -78,8 +78,8 @@ class Snapshot:
         return cls(saved, saved.partition, saved.learner, saved.progress)
 
     @cached_property
-    def recipe(self) -> Recipe:
-        return Recipe.restored(self.checkpoint.options)
+    def model_options(self) -> ModelOptions:
+        return ModelOptions.restored(self.checkpoint.options)
 
     @cached_property
     def state(self) -> PartitionState:

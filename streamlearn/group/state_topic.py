@@ -115,8 +115,8 @@ class StateReader:
         if chunks:
             self.snapshots.clear()
             for partition, snapshot in self._latest.items():
-                wanted = self._latest.get(ORIGIN, snapshot).recipe
-                if snapshot.recipe == wanted or not snapshot.recipe.conflicts(wanted):
+                wanted = self._latest.get(ORIGIN, snapshot).model_options
+                if snapshot.model_options == wanted or not snapshot.model_options.conflicts(wanted):
                     self.snapshots[partition] = snapshot
         return set(latest)
 

@@ -23,7 +23,7 @@ from streamlearn.group.state_topic import StateTopic
 from streamlearn.group.team import Team
 from streamlearn.run import models
 from streamlearn.run.loop import Loop
-from streamlearn.run.options import Conduct, one_by_one
+from streamlearn.run.options import RunOptions, one_by_one
 from streamlearn.run.session import next_report
 from streamlearn.stream import Json, Progress, Sink
 
@@ -45,7 +45,7 @@ class Worker:
         cluster: Cluster,
         state: StateTopic,
         source: TopicSource | LabelledSource,
-        conduct: Conduct,
+        run_options: RunOptions,
         sinks: Sequence[Sink],
         save_seconds: float,
     ) -> None:
@@ -53,12 +53,12 @@ class Worker:
         self._source = source.records if isinstance(source, LabelledSource) else source
         self._labels = source.labels if isinstance(source, LabelledSource) else None
         self._origin, self._start = state.snapshots[ORIGIN], origin_position(state)
-        self._conduct, self._sinks = conduct, sinks
-        self._loop = Loop(sinks, cluster.stopping, save_seconds, conduct.live)
+        self._run_options, self._sinks = run_options, sinks
+        self._loop = Loop(sinks, cluster.stopping, save_seconds, run_options.live)
         self._team = Team([], self._state.snapshots, self._source.lag)
         self._listen_due = time.monotonic()
-        slow = one_by_one(self._origin.recipe, conduct)
-        self._most_at_once = min(conduct.every or 2**62, SMALL_CHUNK if slow else 2**62)
+        slow = one_by_one(self._origin.model_options, run_options)
+        self._most_at_once = min(run_options.every or 2**62, SMALL_CHUNK if slow else 2**62)
         self.rows = 0
         """Messages that this process has taken."""
         self._reported = self.records, 0
@@ -107,7 +107,7 @@ class Worker:
                 self._await_partners()
         elif (time.monotonic() >= self._listen_due and self._listen(0)) or mix_due:
             team.mix()
-        if self.records >= next_report(self._reported[0], self._conduct.every):
+        if self.records >= next_report(self._reported[0], self._run_options.every):
             self.emit_news()
         return True
 
@@ -128,7 +128,7 @@ class Worker:
         return group_report(self._team.states()) | {"owned": sorted(self._team.partitions)}
 
     def weights(self) -> Json:
-        model = models.build(self._origin.recipe, None)
+        model = models.build(self._origin.model_options, None)
         model.learner.load(group_learner(self._team.states()))
         return models.weights(model)
 
@@ -229,7 +229,7 @@ class Worker:
         position = self._checked_position(rebalance.owned)
         snapshots = self._state.snapshots
         partitions = [
-            Partition(p, offset, snapshots.get(p, self._origin), self._conduct, self._sinks)
+            Partition(p, offset, snapshots.get(p, self._origin), self._run_options, self._sinks)
             for p, offset in sorted(position.offsets.items())
         ]
         self._team = Team(partitions, snapshots, self._source.lag)

@@ -29,7 +29,7 @@ from streamlearn.records.options import IN_PYTHON, Reading
 from streamlearn.records.timestamps import HOUR, WEEKDAY
 from streamlearn.records.values import is_plain
 from streamlearn.run import models
-from streamlearn.run.options import Recipe
+from streamlearn.run.options import ModelOptions
 
 
 def load(path: AnyPath) -> Any:
@@ -40,13 +40,13 @@ def load(path: AnyPath) -> Any:
     """
     saved = file.read(Path(path))
     learner_of(saved, path)
-    recipe = Recipe.restored(saved.options)
-    if recipe.reading.label != IN_PYTHON:
+    model_options = ModelOptions.restored(saved.options)
+    if model_options.reading.label != IN_PYTHON:
         return LoadedModel.restored(saved)
-    model = models.build(recipe, saved)
+    model = models.build(model_options, saved)
     if saved.progress is None:
         return model
-    monitor = Monitor(model, recipe.window)
+    monitor = Monitor(model, model_options.window)
     monitor.watch.load(saved.progress.watch)
     return monitor
 
@@ -62,7 +62,10 @@ def save(model: Perceptron | Monitor, path: AnyPath) -> None:
             "a checkpoint holds no pickle. In place of a scaler, give standardize=True."
         )
     with perceptron.learner.lock:
-        recipe, learner = _recipe(perceptron, monitor.window), models.saved_learner(perceptron)
+        model_options, learner = (
+            _model_options(perceptron, monitor.window),
+            models.saved_learner(perceptron),
+        )
         learner = replace(
             learner,
             labels=[None if label is None else _label(label) for label in learner.labels],
@@ -71,7 +74,7 @@ def save(model: Perceptron | Monitor, path: AnyPath) -> None:
         report = monitor.report()
         report["labels"] = models.by_text(report["labels"])
         saved = Checkpoint(
-            SavedOptions(**recipe.flat()),
+            SavedOptions(**model_options.flat()),
             _fields(learner).saved(),
             learner,
             None,
@@ -83,10 +86,10 @@ def save(model: Perceptron | Monitor, path: AnyPath) -> None:
         write(path, saved)
 
 
-def _recipe(model: Perceptron, window: int) -> Recipe:
+def _model_options(model: Perceptron, window: int) -> ModelOptions:
     """The nearest options. The saved learner itself knows the rest."""
     extras = model.standardize, model.average, model.curves, model.balance, model.margin
-    return Recipe(
+    return ModelOptions(
         Reading(label=IN_PYTHON),
         textbook=not any(extras),
         line=not model.curves,

@@ -30,7 +30,7 @@ from streamlearn.records.batch import NO_PARTITION, Batch, Reject
 from streamlearn.records.frames import labelled
 from streamlearn.records.labels import Labels, label_text
 from streamlearn.records.values import read_value
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.options import ModelOptions, RunOptions
 from streamlearn.run.session import Session
 from streamlearn.stream import Messages, Sink
 
@@ -43,19 +43,19 @@ class LoadedModel(base.Classifier):
 
     Parameters
     ----------
-    recipe
+    model_options
         The command's options.
     fields
         What its input has shown about the fields. A clone keeps this, and no weight.
     """
 
-    def __init__(self, recipe: Recipe, fields: SavedDecoder) -> None:
-        self.recipe, self.fields = recipe, fields
+    def __init__(self, model_options: ModelOptions, fields: SavedDecoder) -> None:
+        self.model_options, self.fields = model_options, fields
         self._open(None)
 
     def _open(self, saved: Checkpoint | None) -> None:
-        self._session = Session(self.recipe, Conduct(), [_Raising()], saved)
-        self._session.decoder = self._decoder = _Labelling(self.recipe.reading, self.fields)
+        self._session = Session(self.model_options, RunOptions(), [_Raising()], saved)
+        self._session.decoder = self._decoder = _Labelling(self.model_options.reading, self.fields)
         self._decoder.reopen()
         codes = {*self.fields.codes, *self.fields.reading.category}
         names = map(str, self._model.learner.names if codes else ())
@@ -70,8 +70,8 @@ class LoadedModel(base.Classifier):
 
     def _restore(self, saved: Checkpoint) -> None:
         """Labels now come with their records, and no record is part of an earlier pass."""
-        made = Recipe.restored(saved.options)
-        self.recipe = replace(
+        made = ModelOptions.restored(saved.options)
+        self.model_options = replace(
             made, late_labels=False, late_max=None, late_age=None, expired_label=None
         )
         self.fields = saved.fields
@@ -96,7 +96,7 @@ class LoadedModel(base.Classifier):
         return self.restored(encoding.decode(self.__getstate__(), "The cloned model"))
 
     def __repr__(self) -> str:
-        return f"LoadedModel({self.recipe.reading}, {self._model!r})"
+        return f"LoadedModel({self.model_options.reading}, {self._model!r})"
 
     @property
     def _multiclass(self) -> bool:
@@ -193,7 +193,7 @@ class LoadedModel(base.Classifier):
             given = _Given(first, codes, spelled, None if np.all(weights == 1) else weights)
             messages = Messages(NO_PARTITION, range(first, first + len(values)), values)
             if len(values) > 1:  # a trial, so that a late fault leaves the early rows unlearned
-                trial = _Labelling(self.recipe.reading, self._decoder.state())
+                trial = _Labelling(self.model_options.reading, self._decoder.state())
                 trial.given = given
                 deque(trial.decode(messages), 0)
             self._decoder.given = given
@@ -204,7 +204,7 @@ class LoadedModel(base.Classifier):
         label = label.item() if isinstance(label, np.generic) else label
         if not isinstance(label, str | int | float):
             raise BadRecord(f"the label {quoted(label)} must be a string, a number or a boolean")
-        positive = self.recipe.reading.positive
+        positive = self.model_options.reading.positive
         # Where false itself is positive, booleans are the input's own.
         if label is True and positive and identity(positive) not in ("no", "false", "0"):
             return positive

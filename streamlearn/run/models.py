@@ -24,15 +24,15 @@ from streamlearn.learner.perceptron import Perceptron
 from streamlearn.learner.storage import with_blank_curves
 from streamlearn.monitor.classifier import Monitor
 from streamlearn.records.labels import label_text
-from streamlearn.run.options import Recipe
+from streamlearn.run.options import ModelOptions
 from streamlearn.run.two_labels import with_own_labels
 from streamlearn.stream import Json
 
 
-def build(recipe: Recipe, saved: Checkpoint | None = None) -> Any:
-    if recipe.model is None:
-        return _perceptron(recipe, saved.learner if saved else None)
-    new = imported("--model", recipe.model)
+def build(options: ModelOptions, saved: Checkpoint | None = None) -> Any:
+    if options.model is None:
+        return _perceptron(options, saved.learner if saved else None)
+    new = imported("--model", options.model)
     if not (saved and saved.pickle):
         return new
     try:
@@ -40,29 +40,29 @@ def build(recipe: Recipe, saved: Checkpoint | None = None) -> Any:
         return unpickler(io.BytesIO(saved.pickle.data.data)).load()
     except Exception as error:
         raise StreamlearnError(
-            f"Cannot load the saved {recipe.model}: {error!r}. Run it with the code and the river "
+            f"Cannot load the saved {options.model}: {error!r}. Run it with the code and the river "
             "release that saved it, or start over with --fresh."
         ) from error
 
 
-def _perceptron(recipe: Recipe, saved: SavedLearner | None) -> Perceptron:
+def _perceptron(options: ModelOptions, saved: SavedLearner | None) -> Perceptron:
     """A saved one keeps what no option names: one from Python may standardize and not average."""
-    smart = not recipe.textbook
+    smart = not options.textbook
     model = Perceptron(
         saved.learning_rate if saved else 1.0,
         standardize=saved.standardize if saved else smart,
         average=saved.average if saved else smart,
-        curves=smart and not recipe.line,
+        curves=smart and not options.line,
         balance=saved.balance if saved else smart,
-        margin=recipe.margin,
-        hidden=recipe.hidden,
-        seed=saved.seed if saved else recipe.seed,
-        max_features=recipe.max_features,
+        margin=options.margin,
+        hidden=options.hidden,
+        seed=saved.seed if saved else options.seed,
+        max_features=options.max_features,
     )
     if saved:
         if model.curves != bool(saved.curves):
             saved = with_blank_curves(saved) if model.curves else replace(saved, curves=None)
-        model.learner.load(replace(saved, margin=recipe.margin))
+        model.learner.load(replace(saved, margin=options.margin))
     return model
 
 
@@ -96,14 +96,14 @@ class _Format1Monitor:
         self.__dict__, self.__class__ = vars(monitor), Monitor  # type: ignore[assignment]
 
 
-def saved(recipe: Recipe, model: Any) -> tuple[SavedLearner | None, SavedPickle | None]:
-    if recipe.model is None:
+def saved(options: ModelOptions, model: Any) -> tuple[SavedLearner | None, SavedPickle | None]:
+    if options.model is None:
         return saved_learner(model), None
     try:
         return None, SavedPickle(np.frombuffer(pickle.dumps(model), np.uint8), FORMAT)
     except Exception as error:
         raise StreamlearnError(
-            f"{recipe.model} cannot be saved in a checkpoint: {error}. Replace lambdas and local "
+            f"{options.model} cannot be saved in a checkpoint: {error}. Replace lambdas and local "
             "functions with functions at the top of a module."
         ) from error
 

@@ -17,7 +17,7 @@ _LATE_OPTIONS = ("late_max", "late_age", "expired_label")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelOptions:
     """The options that shape the model and its monitor. A checkpoint resumes only with the same."""
 
     reading: Reading = field(default_factory=Reading)
@@ -58,7 +58,7 @@ class Recipe:
             )
 
     def _given(self, names: tuple[str, ...]) -> list[str]:
-        return [name for name in names if getattr(self, name) != getattr(Recipe, name)]
+        return [name for name in names if getattr(self, name) != getattr(ModelOptions, name)]
 
     def flat(self) -> dict[str, Any]:
         """Each option by its name, in one spelling."""
@@ -71,7 +71,7 @@ class Recipe:
         flat = {name: getattr(saved, name) for name in saved.__struct_fields__}
         return cls(Reading(**{name: flat.pop(name) for name in vars(Reading())}), **flat)
 
-    def conflicts(self, saved: "Recipe") -> str:
+    def conflicts(self, saved: "ModelOptions") -> str:
         """How the saved options differ from these, in words; empty if they don't."""
         ours, theirs = self.flat(), saved.flat()
         # The bounds on waiting records only affect what happens next.
@@ -81,20 +81,20 @@ class Recipe:
             if ours[name] != theirs[name] and name not in ("late_max", "late_age")
         )
 
-    def continuing(self, saved: "Recipe", source: object) -> Self:
+    def continuing(self, saved: "ModelOptions", source: object) -> Self:
         """These options for a saved model, whose shape they inherit and must not contradict."""
         shape = (*_PERCEPTRON_OPTIONS, "line")
         inherited = [name for name in shape if not self.model and not self._given((name,))]
-        recipe = replace(self, **{name: getattr(saved, name) for name in inherited})
+        model_options = replace(self, **{name: getattr(saved, name) for name in inherited})
         fixed = {
             name: getattr(saved, name)
             for name in (*_PERCEPTRON_OPTIONS, "model")
             if name != "margin"
         }
         reading = replace(self.reading, positive=saved.reading.positive, text=saved.reading.text)
-        if conflicts := recipe.conflicts(replace(recipe, reading=reading, **fixed)):
+        if conflicts := model_options.conflicts(replace(model_options, reading=reading, **fixed)):
             raise StreamlearnError(f"{source} was made {conflicts}. Give the same options.")
-        return recipe
+        return model_options
 
 
 def _flag(name: str) -> str:
@@ -111,7 +111,7 @@ def _spelled(name: str, value: object) -> str:
 
 
 @dataclass(frozen=True)
-class Conduct:
+class RunOptions:
     """The options that may differ from one run to the next."""
 
     every: int | None = None
@@ -127,7 +127,15 @@ class Conduct:
     """Whether the input may go quiet, so that reports are also due by the clock."""
 
 
-def one_by_one(recipe: Recipe, conduct: Conduct) -> bool:
+def one_by_one(model_options: ModelOptions, run_options: RunOptions) -> bool:
     """Whether records take a slow path, on which chunks must be small for a stop to be prompt."""
-    costly = recipe.hidden > 256 or (conduct.every is not None and conduct.every < 100)
-    return bool(recipe.model or recipe.late_labels or conduct.compare or conduct.explain or costly)
+    costly = model_options.hidden > 256 or (
+        run_options.every is not None and run_options.every < 100
+    )
+    return bool(
+        model_options.model
+        or model_options.late_labels
+        or run_options.compare
+        or run_options.explain
+        or costly
+    )

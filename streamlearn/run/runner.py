@@ -18,7 +18,7 @@ from streamlearn.fields.decoder import Chunk
 from streamlearn.formats.chunks import FileChunk
 from streamlearn.records.options import IN_PYTHON, Reading
 from streamlearn.run.loop import SAVING_SHARE, Loop
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.options import ModelOptions, RunOptions
 from streamlearn.run.session import Session
 from streamlearn.stream import Json, Progress, Sink, Source
 
@@ -33,8 +33,8 @@ BYTES_A_SECOND = 4_000_000
 
 
 def open_session(
-    recipe: Recipe,
-    conduct: Conduct,
+    model_options: ModelOptions,
+    run_options: RunOptions,
     sinks: Sequence[Sink],
     store: CheckpointFile | None,
     init_from: Path | None,
@@ -48,35 +48,35 @@ def open_session(
     if store and not fresh and (saved := store.load()):
         if saved.before_unfinished and saved.position and not fits(saved.position):
             saved = saved.before_unfinished
-        made = Recipe.restored(saved.options)
+        made = ModelOptions.restored(saved.options)
         if saved.position is None:
             raise StreamlearnError(
                 f"{store.path} holds a model from a group or from Python, and no position. Carry "
                 "it on with --init-from and a new --checkpoint."
             )
         if init_from:
-            recipe = recipe.continuing(made, store.path)
+            model_options = model_options.continuing(made, store.path)
         if saved.learner and not saved.learner.curves:  # which can start at any time
-            made = dataclasses.replace(made, line=recipe.line)
-        if (conflicts := recipe.conflicts(made)) and _is_blank(saved):
+            made = dataclasses.replace(made, line=model_options.line)
+        if (conflicts := model_options.conflicts(made)) and _is_blank(saved):
             log.info("%s had learned nothing, so these options start it over.", store.path)
-            return open_session(recipe, conduct, sinks, None, init_from, fresh)
+            return open_session(model_options, run_options, sinks, None, init_from, fresh)
         if conflicts:
             raise StreamlearnError(
                 f"{store.path} was made {conflicts}. Give the same options; or carry its model on "
                 "with --init-from and a new --checkpoint; or start over with --fresh."
             )
-        return Session(recipe, conduct, sinks, saved), saved
+        return Session(model_options, run_options, sinks, saved), saved
     if init_from:
         saved = file.read(init_from)
-        recipe = recipe.continuing(_as_seed(saved, recipe), init_from)
-        return Session(recipe, conduct, sinks, saved, model_only=True), None
-    return Session(recipe, conduct, sinks), None
+        model_options = model_options.continuing(_as_seed(saved, model_options), init_from)
+        return Session(model_options, run_options, sinks, saved, model_only=True), None
+    return Session(model_options, run_options, sinks), None
 
 
-def _as_seed(saved: Checkpoint, recipe: Recipe) -> Recipe:
+def _as_seed(saved: Checkpoint, model_options: ModelOptions) -> ModelOptions:
     """A seed's options. One from Python had none about fields, and accepts those that fit it."""
-    made, reading = Recipe.restored(saved.options), recipe.reading
+    made, reading = ModelOptions.restored(saved.options), model_options.reading
     if made.reading.label != IN_PYTHON or not saved.learner:
         return made
     is_binary = saved.learner.labels in ([], [False, True])
@@ -102,7 +102,7 @@ class Runner:
         self._before_unfinished = resumed.before_unfinished if resumed else None
         self._session, self._store = session, store
         seconds = store.interval if store else None
-        self._loop = Loop(session.sinks, stopping, seconds, session.conduct.live)
+        self._loop = Loop(session.sinks, stopping, seconds, session.run_options.live)
         self._next_copy = 0.0
         self._saved: tuple[int, Json] | None = None
 
@@ -124,11 +124,11 @@ class Runner:
             log.info("Stopped and saved. The same command goes on from here.")
         elif (
             not ended
-            and session.conduct.learning
+            and session.run_options.learning
             and any(s.wants_predictions for s in session.sinks)
         ):
             log.warning("Stopped early, so the predictions end at record %s.", f"{session.rows:,}")
-        if session.conduct.learning:
+        if session.run_options.learning:
             self._loop.emit_summary(session.report(), [session])
 
     def save(self, source: Source[Chunk], wait: bool = True) -> None:
@@ -180,7 +180,7 @@ class Runner:
 
     def save_changes(self) -> bool:
         """A live run goes on predicting while its checkpoint is written."""
-        live = self._session.conduct.live
+        live = self._session.run_options.live
         if self._store and self._store.busy():
             return False
         if (self.rows, self._source.position()) == self._saved:
@@ -204,14 +204,14 @@ class Runner:
             for notice in session.decoder.finish():
                 log.info("%s", notice)
         waiting = not session.records and session.report().get("late_labels", {}).get("waiting")
-        if session.conduct.learning and not waiting:
+        if session.run_options.learning and not waiting:
             self._loop.check_learned([session], session.records)
-        if not session.conduct.learning and session.rejects.count and not session.rows:
+        if not session.run_options.learning and session.rejects.count and not session.rows:
             raise StreamlearnError(f"Nothing was predicted: {session.why_nothing()}.")
 
     def _another_pass(self) -> bool:
-        session, conduct = self._session, self._session.conduct
-        if conduct.epochs is None:
+        session, run_options = self._session, self._session.run_options
+        if run_options.epochs is None:
             return False
         settled = session.end_pass()
-        return session.watch.passes < conduct.epochs and (conduct.keep_going or not settled)
+        return session.watch.passes < run_options.epochs and (run_options.keep_going or not settled)

@@ -20,7 +20,7 @@ from streamlearn.records.labels import label_text
 from streamlearn.run import models
 from streamlearn.run.compared import Compared
 from streamlearn.run.late_labels import LateLabels
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.options import ModelOptions, RunOptions
 from streamlearn.run.rejects import Rejects
 from streamlearn.run.scaling_notices import ScalingNotices
 from streamlearn.run.training import OneByOne, Training
@@ -41,24 +41,24 @@ class Session:
 
     def __init__(
         self,
-        recipe: Recipe,
-        conduct: Conduct,
+        model_options: ModelOptions,
+        run_options: RunOptions,
         sinks: Sequence[Sink],
         saved: Checkpoint | None = None,
         *,
         model_only: bool = False,
     ) -> None:
-        self.recipe, self.conduct, self.sinks = recipe, conduct, sinks
-        if conduct.explain and recipe.model:
+        self.model_options, self.run_options, self.sinks = model_options, run_options, sinks
+        if run_options.explain and model_options.model:
             raise WrongCall("--explain gives our perceptron's reasons, which --model replaces.")
         fields = saved.fields if saved else None
-        self.decoder = Decoder(recipe.reading, fields, training=conduct.learning)
+        self.decoder = Decoder(model_options.reading, fields, training=run_options.learning)
         if model_only:
             self.decoder.reopen()
-        self.monitor = Monitor(models.build(recipe, saved), recipe.window)
+        self.monitor = Monitor(models.build(model_options, saved), model_options.window)
         self.watch = self.monitor.watch
-        if conduct.threshold and not recipe.model:
-            self.monitor.model.learner.serve_from(conduct.threshold)
+        if run_options.threshold and not model_options.model:
+            self.monitor.model.learner.serve_from(run_options.threshold)
         self._scaling = ScalingNotices()
         self.rows = 0
         """Good records that this process has taken, labelled or not."""
@@ -66,21 +66,21 @@ class Session:
         """The records of a file that an earlier pass has read, and whose rejects it has named."""
         self._pass_ended = self._said_hashing = self._said_threshold = self._said_no_id = False
         self._search = FeatureSearch()
-        self._late_labels = self._new_late_labels(saved) if recipe.late_labels else None
+        self._late_labels = self._new_late_labels(saved) if model_options.late_labels else None
         resumed = None if model_only else saved
         if resumed and resumed.progress:
             self._resume(resumed.progress)
-        self.watch.verdict.by_pass = conduct.epochs is not None
-        self.rejects = Rejects(sinks, conduct.strict, resumed.report.rejected if resumed else 0)
-        self._compared = [Compared(name, recipe.window) for name in conduct.compare]
+        self.watch.verdict.by_pass = run_options.epochs is not None
+        self.rejects = Rejects(sinks, run_options.strict, resumed.report.rejected if resumed else 0)
+        self._compared = [Compared(name, model_options.window) for name in run_options.compare]
         if self._compared and saved:
             log.info("The --compare models are not saved, so they start afresh.")
         self._reported = self._counts()
 
     def _new_late_labels(self, saved: Checkpoint | None) -> LateLabels:
-        text = self.recipe.expired_label
+        text = self.model_options.expired_label
         expired = None if text is None else self.decoder.label_value(text)
-        late = LateLabels(self.recipe.late_max, self.recipe.late_age, expired)
+        late = LateLabels(self.model_options.late_max, self.model_options.late_age, expired)
         if expired is not None:  # or a record that spells it otherwise would be another label
             self.decoder.labels.adopt(expired)
         if saved:
@@ -137,8 +137,8 @@ class Session:
             search.last_stray,
             late,
         )
-        learner, pickled = models.saved(self.recipe, self.monitor.model)
-        options, fields = SavedOptions(**self.recipe.flat()), self.decoder.state()
+        learner, pickled = models.saved(self.model_options, self.monitor.model)
+        options, fields = SavedOptions(**self.model_options.flat()), self.decoder.state()
         return Checkpoint(options, fields, learner, pickled, convert(report, SavedReport), progress)
 
     def report(self) -> Json:
@@ -210,8 +210,10 @@ class Session:
     def why_nothing(self) -> str:
         if self.featureless and self.records:
             return why_unusable(self.decoder.left_out())
-        if self.rows and self.rejects.count >= self.rows and self.recipe.model:
-            return f"{self.recipe.model} could take none of the records, for the causes above"
+        if self.rows and self.rejects.count >= self.rows and self.model_options.model:
+            return (
+                f"{self.model_options.model} could take none of the records, for the causes above"
+            )
         return self.decoder.why_nothing()
 
     def repeat_input(self, records: int) -> None:
@@ -233,35 +235,35 @@ class Session:
             self._said_no_id = True
             log.warning(
                 "Some records lack %s, so no late label can find them. Check --id.",
-                quoted(self.recipe.reading.id),
+                quoted(self.model_options.reading.id),
             )
 
     def _take_batch(self, batch: Batch, chunk: Chunk) -> None:
         horizon = chunk.horizon if isinstance(chunk, Messages) else math.inf
         wanting = [sink for sink in self.sinks if sink.wants_predictions]
-        own_model = self.recipe.model is not None
+        own_model = self.model_options.model is not None
         reject = partial(self._reject_at, chunk)
         training = Training(
             self.monitor,
             self._compared,
             self._late_labels,
             own_model,
-            self.conduct if wanting else replace(self.conduct, top=0, explain=0),
+            self.run_options if wanting else replace(self.run_options, top=0, explain=0),
             bool(wanting),
             reject,
             self._scaling,
         )
         steps = training.begin(batch, horizon)
         rejects = list(reversed(batch.rejects))
-        end = rejects[-1].row if rejects and self.conduct.strict else len(batch)
+        end = rejects[-1].row if rejects and self.run_options.strict else len(batch)
         repeats = int(batch.offsets.searchsorted(self._repeated, "right")) if self._repeated else 0
         start = 0
         try:
             while start < end:
-                due = next_report(self.records, self.conduct.every)
-                stop = min(end, start + due - self.records) if self.conduct.learning else end
+                due = next_report(self.records, self.run_options.every)
+                stop = min(end, start + due - self.records) if self.run_options.learning else end
                 stop = start + 1 if isinstance(steps, OneByOne) else stop
-                if self.conduct.learning:
+                if self.run_options.learning:
                     self.watch.repeat(start < repeats)
                     stop = min(stop, repeats) if start < repeats else stop
                 if self.featureless:
@@ -299,7 +301,7 @@ class Session:
 
     def _mention_threshold(self) -> None:
         labels = self.watch.labels.values
-        if self.conduct.threshold and len(labels) > 2 and not self._said_threshold:
+        if self.run_options.threshold and len(labels) > 2 and not self._said_threshold:
             self._said_threshold = True
             log.warning(
                 "There are more than two labels. --threshold holds for %s, and only while those "
@@ -316,6 +318,6 @@ class Session:
                 "shared weights. %s",
                 f"{learner.feature_limit:,}",
                 "--max-features sets the limit."
-                if learner.feature_limit >= self.recipe.max_features
+                if learner.feature_limit >= self.model_options.max_features
                 else f"More labels lower the limit, and there are {len(learner.labels.values):,}.",
             )

@@ -24,7 +24,7 @@ from streamlearn.records.batch import (
 )
 from streamlearn.run.compared import Compared
 from streamlearn.run.late_labels import LateLabels, Predicted
-from streamlearn.run.options import Conduct
+from streamlearn.run.options import RunOptions
 from streamlearn.run.scaling_notices import ScalingNotices
 from streamlearn.stream import Predictions
 
@@ -36,7 +36,7 @@ class Training:
     late_labels: LateLabels | None
     own_model: bool
     """Whether the model is the user's, which takes records as they came, text unsplit."""
-    conduct: Conduct
+    run_options: RunOptions
     with_predictions: bool
     reject: Callable[[Batch, int, str], None]
     """Takes the row of a record that cannot be learned, and the cause."""
@@ -44,7 +44,7 @@ class Training:
 
     def begin(self, batch: Batch, horizon: float) -> "InBulk | OneByOne":
         self.monitor.watch.withhold(batch.withheld)
-        if self.own_model or self.late_labels or self.conduct.explain:
+        if self.own_model or self.late_labels or self.run_options.explain:
             return OneByOne(self, batch, horizon)
         return InBulk(self, batch)
 
@@ -54,7 +54,7 @@ class InBulk:
         self._training, self._batch, self._done = training, batch, 0
         learner = training.monitor.model.learner
         most_labels = max(len(learner.labels.values) + len(batch.label_values), 2)
-        columns = min(most_labels, MAX_LABELS) if training.conduct.top else 0
+        columns = min(most_labels, MAX_LABELS) if training.run_options.top else 0
         self._steps = BatchSteps(
             learner, batch.features, batch.labels, batch.label_values, batch.weights, columns
         )
@@ -82,7 +82,7 @@ class InBulk:
         rows = np.flatnonzero(outcomes.labels[: self._done] != REFUSED)
         labels = training.monitor.watch.labels.values
         figures = outcomes.probabilities[rows], outcomes.scores[rows], outcomes.by_label[rows]
-        served, top = outcomes.served[rows], training.conduct.top
+        served, top = outcomes.served[rows], training.run_options.top
         return Predictions(self._batch, rows, labels, served, *figures, top)
 
 
@@ -152,14 +152,14 @@ class OneByOne:
     def _predict(self, row: int, x: dict[str, Any]) -> Predicted:
         training, batch = self._training, self._batch
         label, probabilities = training.monitor.answer(x)
-        labels, threshold = training.monitor.watch.labels.values, training.conduct.threshold
+        labels, threshold = training.monitor.watch.labels.values, training.run_options.threshold
         if threshold and training.own_model and len(labels) == 2 and probabilities:
             label = labels[int(dict(probabilities).get(labels[1], 0.0) >= threshold)]
         answer = _plain(label), [(_plain(name), float(p)) for name, p in probabilities]
         others = [other.predict(batch, row) for other in training.compared]
         if training.late_labels and not training.late_labels.answering:
             answer, others = (None, []), [(given, (None, [])) for given, _ in others]
-        most = training.conduct.explain * (answer[0] is not None)
+        most = training.run_options.explain * (answer[0] is not None)
         why = reasons(training.monitor.model.learner, most) if most else []
         self._given[row] = _Given(
             answer, training.monitor.watch.likelihood_and_score(answer, answer[0]), why
@@ -195,13 +195,13 @@ class OneByOne:
         labels = training.monitor.watch.labels.values
         named = (name for label, pairs in answers for name in (label, *dict(pairs)))
         places = {label: at for at, label in enumerate(dict.fromkeys([*labels, *named, None]))}
-        by_label = np.zeros((len(answers), len(places) if training.conduct.top else 0))
-        for row, (_, pairs) in enumerate(answers if training.conduct.top else ()):
+        by_label = np.zeros((len(answers), len(places) if training.run_options.top else 0))
+        for row, (_, pairs) in enumerate(answers if training.run_options.top else ()):
             by_label[row, [places[name] for name, _ in pairs]] = [p for _, p in pairs]
         served = np.array([NO_LABEL if a[0] is None else places[a[0]] for a in answers], np.int64)
         probabilities, scores = np.reshape([one.figures for one in given], (-1, 2)).T
-        rows, top = np.fromiter(self._given, np.int64), training.conduct.top
-        why = [one.reasons for one in given] if training.conduct.explain else None
+        rows, top = np.fromiter(self._given, np.int64), training.run_options.top
+        why = [one.reasons for one in given] if training.run_options.explain else None
         return Predictions(
             self._batch, rows, list(places), served, probabilities, scores, by_label, top, why
         )

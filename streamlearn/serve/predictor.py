@@ -11,19 +11,19 @@ from streamlearn.fields.decoder import Decoder
 from streamlearn.learner.batches import BatchSteps
 from streamlearn.records.batch import NO_LABEL
 from streamlearn.run import models
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.options import ModelOptions, RunOptions
 from streamlearn.stream import Json, Predictions
 
 
 class Predictor:
     """For one thread at a time. The checkpoint must hold our perceptron."""
 
-    def __init__(self, saved: Checkpoint, conduct: Conduct, id_field: str | None) -> None:
-        recipe = Recipe.restored(saved.options)
-        reading = replace(recipe.reading, id=id_field or recipe.reading.id)
+    def __init__(self, saved: Checkpoint, run_options: RunOptions, id_field: str | None) -> None:
+        model_options = ModelOptions.restored(saved.options)
+        reading = replace(model_options.reading, id=id_field or model_options.reading.id)
         self._decoder = Decoder(reading, saved.fields, training=False)
-        self._model, self._conduct = models.build(recipe, saved), conduct
-        self._model.learner.serve_from(conduct.threshold or 0.0)
+        self._model, self._run_options = models.build(model_options, saved), run_options
+        self._model.learner.serve_from(run_options.threshold or 0.0)
         self.records, self.loaded_at = saved.report.records, time.time()
         # The first record compiles kernels and fills the model's index, which no caller waits for.
         self.answer([b'{"": 1, " ": "a"}'])
@@ -34,14 +34,14 @@ class Predictor:
         No answer depends on another message, here or earlier.
         """
         batch, faults = self._decoder.read_apart(messages)
-        learner, top, count = self._model.learner, self._conduct.top, len(messages)
+        learner, top, count = self._model.learner, self._run_options.top, len(messages)
         columns = learner.model.line.state.labels if top else 0
         steps = BatchSteps(learner, batch.features, label_columns=columns)
         steps.advance(0, count)
         outcomes, labels = steps.outcomes, learner.labels.values
         figures = outcomes.served, outcomes.probabilities, outcomes.scores, outcomes.by_label
         objects = _objects(Predictions(batch, np.arange(count), labels, *figures, top))
-        most = self._conduct.explain
+        most = self._run_options.explain
         for row, one in enumerate(objects if most else ()):
             one["reasons"] = self._model.explain_one(batch.record_as_learned(row), most)
         return objects, faults

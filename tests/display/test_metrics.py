@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from streamlearn.display import metrics
 from streamlearn.display.metrics import Metrics
 from streamlearn.errors import StreamlearnError
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.options import ModelOptions, RunOptions
 from streamlearn.run.session import Session
 from streamlearn.stream import Messages, Progress, Status
 from tests.cli_support import encoded, noisy_records
@@ -102,9 +102,9 @@ def test_a_resumed_run_counts_only_what_it_takes_itself(sink):
     def messages(first, count):
         return Messages(0, range(first, first + count), [*encoded(noisy_records(count - 1)), b"{"])
 
-    earlier = Session(Recipe(), Conduct(), [])
+    earlier = Session(ModelOptions(), RunOptions(), [])
     earlier.take(messages(0, 101))
-    resumed = Session(Recipe(), Conduct(), [sink], earlier.saved())
+    resumed = Session(ModelOptions(), RunOptions(), [sink], earlier.saved())
     resumed.take(messages(101, 31))
     sink.status(Status(resumed.report(), Progress(), 0.0, None))
     samples = scrape(sink)

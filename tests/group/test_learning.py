@@ -14,7 +14,7 @@ from streamlearn.group.snapshot import Snapshot, origin
 from streamlearn.group.team import Team
 from streamlearn.learner.learner import Learner
 from streamlearn.records.options import Reading
-from streamlearn.run.options import Conduct, Recipe
+from streamlearn.run.options import ModelOptions, RunOptions
 from streamlearn.run.session import Session
 from streamlearn.stream import Messages
 from tests.cli_support import encoded, noisy_records
@@ -24,7 +24,7 @@ from tests.cli_support import encoded, noisy_records
 def steady():
     values = generated(60_000, features=10)
     learned, held_out = values[:40_000], values[40_000:]
-    alone = simulate(Recipe(), learned, np.zeros(len(learned), int), 1, 1).checkpoint
+    alone = simulate(ModelOptions(), learned, np.zeros(len(learned), int), 1, 1).checkpoint
     return learned, held_out, alone
 
 
@@ -33,7 +33,7 @@ def steady():
 def test_four_partitions_learn_about_as_well_as_one(steady, workers, skew):
     learned, held_out, alone = steady
     places = keyed(labels_of(learned, "label"), 4, skew)
-    group = simulate(Recipe(), learned, places, 4, workers).checkpoint
+    group = simulate(ModelOptions(), learned, places, 4, workers).checkpoint
     assert group.report.records == len(learned)
     assert held_out_accuracy(group, held_out) > held_out_accuracy(alone, held_out) - 0.01
     if not skew:
@@ -42,7 +42,9 @@ def test_four_partitions_learn_about_as_well_as_one(steady, workers, skew):
 
 def test_partitions_of_one_label_each_are_named_once_and_still_learn(steady, caplog):
     learned, held_out, alone = steady
-    group = simulate(Recipe(), learned, keyed(labels_of(learned, "label"), 4, 1), 4, 1).checkpoint
+    group = simulate(
+        ModelOptions(), learned, keyed(labels_of(learned, "label"), 4, 1), 4, 1
+    ).checkpoint
     assert caplog.text.count("holds a single label") == 4
     assert held_out_accuracy(group, held_out) > held_out_accuracy(alone, held_out) - 0.02
 
@@ -50,13 +52,15 @@ def test_partitions_of_one_label_each_are_named_once_and_still_learn(steady, cap
 def test_a_saved_model_follows_a_change_of_concept():
     old, new = generated(30_000, features=5), generated(30_000, seed=1, features=5)
     learned = old + new[:24_000]
-    group = simulate(Recipe(), learned, np.arange(len(learned)) % 4, 4, 2).checkpoint
+    group = simulate(ModelOptions(), learned, np.arange(len(learned)) % 4, 4, 2).checkpoint
     assert held_out_accuracy(group, new[24_000:]) > 0.87
 
 
-def team_of(count, recipe=None):
-    start = Snapshot.unpack(origin(Session(recipe or Recipe(), Conduct(), []), {}), "origin")
-    partitions = [Partition(p, 0, start, Conduct(), []) for p in range(count)]
+def team_of(count, model_options=None):
+    start = Snapshot.unpack(
+        origin(Session(model_options or ModelOptions(), RunOptions(), []), {}), "origin"
+    )
+    partitions = [Partition(p, 0, start, RunOptions(), []) for p in range(count)]
     return Team(partitions, {ORIGIN: start}, lambda offsets: {})
 
 
@@ -135,13 +139,13 @@ def noise(rng, length):
     ids=["features", "labels", "long names", "text fields"],
 )
 def test_a_snapshot_keeps_the_whole_model_however_it_grows(record):
-    rng, team = random.Random(0), team_of(2, Recipe(Reading(text=("words",))))
+    rng, team = random.Random(0), team_of(2, ModelOptions(Reading(text=("words",))))
     for start in range(0, 800, 400):
         for number in team.partitions:
             give(team, number, [record(rng, n) for n in range(start, start + 400)])
         team.mix()
     own = team.partitions[0]
-    restored = Partition(0, 800, Snapshot.unpack(own.pack(), ""), Conduct(), [])
+    restored = Partition(0, 800, Snapshot.unpack(own.pack(), ""), RunOptions(), [])
     assert restored.learner.names == own.learner.names
     assert np.array_equal(restored.learner.weights(), own.learner.weights())
     assert (restored.session.records, restored.session.rejects.count) == (800, 0)
@@ -149,7 +153,7 @@ def test_a_snapshot_keeps_the_whole_model_however_it_grows(record):
 
 def test_partitions_that_each_reach_the_feature_limit_mix_and_stop_growing():
     rng, sizes = random.Random(0), []
-    team = team_of(2, Recipe(Reading(text=("words",), keep=("words",)), max_features=80))
+    team = team_of(2, ModelOptions(Reading(text=("words",), keep=("words",)), max_features=80))
     for _ in range(4):
         for number in team.partitions:
             give(team, number, [{"words": noise(rng, 8), "label": n % 2} for n in range(400)])
@@ -161,13 +165,15 @@ def test_partitions_that_each_reach_the_feature_limit_mix_and_stop_growing():
 def test_a_format_1_snapshot_gets_the_lone_daemons_feature_limit():
     stored = Path(__file__).parents[1] / "checkpoint" / "format_1/saved/group/0.snapshot"
     snapshot = Snapshot.unpack(stored.read_bytes(), "")
-    learner = Partition(0, 0, snapshot, Conduct(), []).learner
-    assert learner.feature_limit == snapshot.recipe.max_features > 7863
+    learner = Partition(0, 0, snapshot, RunOptions(), []).learner
+    assert learner.feature_limit == snapshot.model_options.max_features > 7863
 
 
 def test_skewed_partitions_serve_the_curves_of_a_bent_stream():
     points = np.random.default_rng(0).normal(size=(30_000, 2)).round(3).tolist()
     values = encoded([{"a": a, "b": b, "label": a * b > 0} for a, b in points])
     learned = values[:25_000]
-    group = simulate(Recipe(), learned, keyed(labels_of(learned, "label"), 4, 0.9), 4, 4).checkpoint
+    group = simulate(
+        ModelOptions(), learned, keyed(labels_of(learned, "label"), 4, 0.9), 4, 4
+    ).checkpoint
     assert held_out_accuracy(group, values[25_000:]) > 0.93
