@@ -28,7 +28,7 @@ class BatchSteps:
         label_columns: int = 0,
     ) -> None:
         self._learner, self._labels = learner, labels
-        learner.begin_batch(features.names)
+        learner.begin_batch(None if codes is None else features.names)
         self.rows, self.outcomes = Rows.of(features), Outcomes.blank(len(features), label_columns)
         self.refused: dict[int, BadRecord] = {}
         """The rows whose labels the model had no room for. They have changed nothing."""

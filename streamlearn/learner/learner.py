@@ -160,7 +160,8 @@ class Learner:
         self._work = Work(self.model, rows, outcomes)
         return self._work
 
-    def begin_batch(self, namer: Namer) -> None:
+    def begin_batch(self, namer: Namer | None) -> None:
+        """A batch that is only predicted brings no features, and so needs no namer."""
         self.end_batch()
         self._batch_namer = namer
 
