@@ -3,10 +3,16 @@
 import logging
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 
-from streamlearn.broker.client import CLOSE_SECONDS, BrokerError, Offsets, Retriable, TopicInfo
+from streamlearn.broker.client import (
+    CLOSE_SECONDS,
+    REQUEST_SECONDS,
+    BrokerError,
+    Offsets,
+    Retriable,
+    TopicInfo,
+)
 from streamlearn.broker.cluster import Cluster
 
 log = logging.getLogger(__name__)
@@ -75,6 +81,7 @@ class Committer:
     def __init__(self, cluster: Cluster, topic: str, group: str) -> None:
         self._cluster, self._topic, self._group = cluster, topic, group
         self._wanted: Offsets | None = None
+        self._done: Offsets | None = None
         self._closed = self._refused = False
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, name="streamlearn-commit", daemon=True)
@@ -92,21 +99,22 @@ class Committer:
         self._thread.join(CLOSE_SECONDS)
 
     def _run(self) -> None:
-        done, closed = None, False
+        closed = False
         while not closed:
             self._wake.wait(LOOK_SECONDS)
             self._wake.clear()
             closed, wanted = self._closed, self._wanted
-            if wanted is not None and wanted is not done:
-                with suppress(Retriable):
-                    self._commit(wanted)
-                    done = wanted
+            if wanted is not None and wanted is not self._done:
+                # A call that an outage leaves hanging must not hold up all later ones.
+                attempt = threading.Thread(target=self._commit, args=(wanted,), daemon=True)
+                attempt.start()
+                attempt.join(2 * REQUEST_SECONDS)
 
     def _commit(self, offsets: Offsets) -> None:
         try:
             self._cluster.request(lambda admin: admin.commit(self._group, self._topic, offsets))
         except Retriable:
-            raise
+            return
         except BrokerError as error:
             if not self._refused:
                 log.warning(
@@ -116,3 +124,4 @@ class Committer:
                     error,
                 )
             self._refused = True
+        self._done = offsets

@@ -136,7 +136,10 @@ class Daemons:
             took["/health"] = round(time.monotonic() - began, 1)  # the last time that it was not
 
         def note(what, condition):
-            eventually(lambda: well() and condition())
+            try:
+                eventually(lambda: well() and condition())
+            except AssertionError:
+                pytest.fail(f"After {after}, {what} never caught up: {took}")
             took[what] = round(time.monotonic() - began, 1)
 
         def caught_up(name):

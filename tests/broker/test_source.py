@@ -1,9 +1,12 @@
 import json
+import threading
+from types import SimpleNamespace
 
 import pytest
 
 from streamlearn.broker.client import OffsetOutOfRange
 from streamlearn.broker.positions import TopicPosition, refuse_lost_checkpoint
+from streamlearn.broker.watcher import Committer
 from streamlearn.errors import StreamlearnError
 from tests import kafka_support as kafka
 from tests.broker.support import connected, drain, numbered, reading, take, values_of, warnings_in
@@ -310,3 +313,22 @@ def test_a_cut_that_the_client_only_imagines_is_passed_over(
         monkeypatch.setattr(cluster.client.Consumer, "poll", poll)
         kafka.produce(broker, topic, [b"next"])
         assert values_of(take(source, 1)) == [b"next"] and not errors
+
+
+def test_a_commit_that_hangs_does_not_hold_up_later_ones(monkeypatch):
+    monkeypatch.setattr("streamlearn.broker.watcher.REQUEST_SECONDS", 0.05)
+    committed, released = [], threading.Event()
+
+    def commit(group, topic, offsets):
+        committed.append(offsets)
+        if len(committed) == 1:
+            released.wait()
+
+    cluster = SimpleNamespace(request=lambda call: call(SimpleNamespace(commit=commit)))
+    committer = Committer(cluster, "topic", "group")
+    committer.commit({0: 1})
+    kafka.wait_until(lambda: committed)
+    committer.commit({0: 2})
+    assert kafka.wait_until(lambda: {0: 2} in committed)
+    released.set()
+    committer.close()
