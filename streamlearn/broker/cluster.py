@@ -204,7 +204,13 @@ class Cluster:
         try:
             return self.client.Admin(connection, servers)
         except Retriable as error:
-            answering_server(connection, servers[:1])  # it may just have died
+            try:
+                answering_server(connection, servers[:1])
+            except Retriable:  # it has just died or frozen
+                if not (others := servers[1:]):
+                    raise
+                first = answering_server(connection, others)
+                return self._log_in(list(dict.fromkeys([first, *others])))
             remedy = "no more than its version. Check --security-protocol: it may want a login"
             if connection.tokens:
                 remedy = (
