@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from streamlearn.checkpoint.fields import FilePosition, SavedDecoder
+from streamlearn.checkpoint.fields import FilePosition, SavedDecoder, SavedReading
 from streamlearn.checkpoint.learner import SavedLearner
 from streamlearn.checkpoint.monitor import SavedWatch
 from streamlearn.checkpoint.schema import (
@@ -23,7 +23,7 @@ Share = float | None
 _DELAY_BINS = 1024
 
 
-class SavedOptions(Saved):
+class SavedOptions(SavedReading):
     textbook: bool
     line: bool
     margin: Amount
@@ -36,19 +36,6 @@ class SavedOptions(Saved):
     late_max: Count | None
     late_age: Amount | None
     expired_label: str | None
-    label: str
-    positive: str | None
-    drop: tuple[str, ...]
-    keep: tuple[str, ...]
-    text: tuple[str, ...]
-    id: str | None
-    time: str | None
-    retired: tuple[str, ...]
-    category: tuple[str, ...]
-    missing: tuple[str, ...]
-    default_label: str | None
-    weight: str | None
-    root: str | None
 
 
 class SavedLabelFigures(Saved):

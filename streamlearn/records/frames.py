@@ -12,7 +12,7 @@ from streamlearn.records.batch import Features, Label
 from streamlearn.records.dicts import keyed_values
 from streamlearn.records.keys import number_key
 from streamlearn.records.labels import Labels, sample_weight
-from streamlearn.records.values import MAX_MAGNITUDE, read_name, unusable_number
+from streamlearn.records.values import MAX_MAGNITUDE, plain, read_name, unusable_number
 
 _PLAIN_TYPES = ({bool}, {int}, {float}, {str})
 
@@ -28,8 +28,8 @@ class Frame:
             self._fields, numbers, others = _split_array(table)
         else:
             self._fields, numbers, others = _split_frame(self._frame)
-        self._fields = [_plain(field) for field in self._fields]
-        self._others = others = {_plain(field): cells for field, cells in others.items()}
+        self._fields = [plain(field) for field in self._fields]
+        self._others = others = {plain(field): cells for field, cells in others.items()}
         column_keys = np.array([number_key(field) for field in self._fields], np.int64)
         names = dict(zip(column_keys.tolist(), self._fields, strict=True))
         starts, keys, values = [0], list[int](), list[float]()
@@ -86,10 +86,6 @@ class Frame:
 
 
 _Split = tuple[list[Hashable], Any, dict[Hashable, list[Any]]]
-
-
-def _plain(name: Hashable) -> Hashable:
-    return name.item() if isinstance(name, np.generic) else name
 
 
 def _split_array(table: Any) -> _Split:

@@ -54,6 +54,11 @@ _SECOND: Any = np.timedelta64(1, "s")
 _NESTED_TYPES = (dict, list, Mapping, tuple, set, frozenset, np.ndarray)
 
 
+def plain(name: Hashable) -> Hashable:
+    """A label or a field's name as Python's own type, if it came as NumPy's."""
+    return name.item() if isinstance(name, np.generic) else name
+
+
 def folded(text: str) -> str:
     return text.strip().casefold()
 

@@ -22,6 +22,7 @@ from streamlearn.records.batch import (
     describe,
     position,
 )
+from streamlearn.records.values import plain
 from streamlearn.run.compared import Compared
 from streamlearn.run.late_labels import LateLabels, Predicted
 from streamlearn.run.options import RunOptions
@@ -155,7 +156,7 @@ class OneByOne:
         labels, threshold = training.monitor.watch.labels.values, training.run_options.threshold
         if threshold and training.own_model and len(labels) == 2 and probabilities:
             label = labels[int(dict(probabilities).get(labels[1], 0.0) >= threshold)]
-        answer = _plain(label), [(_plain(name), float(p)) for name, p in probabilities]
+        answer = plain(label), [(plain(name), float(p)) for name, p in probabilities]
         others = [other.predict(batch, row) for other in training.compared]
         if training.late_labels and not training.late_labels.answering:
             answer, others = (None, []), [(given, (None, [])) for given, _ in others]
@@ -205,10 +206,6 @@ class OneByOne:
         return Predictions(
             self._batch, rows, list(places), served, probabilities, scores, by_label, top, why
         )
-
-
-def _plain(label: Label) -> Label:
-    return label.item() if isinstance(label, np.generic) else label
 
 
 def _weight(batch: Batch, row: int) -> float:
