@@ -85,6 +85,8 @@ class Progress:
     reachable: bool = True
     stalled: bool = False
     """Messages are waiting, and none has come for a long while."""
+    shut_out: bool = False
+    """A worker has been without a place in its group for a long while."""
 
 
 class Source(Protocol[Chunk_co]):

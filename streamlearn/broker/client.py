@@ -23,6 +23,8 @@ offset from a time on, in milliseconds, which is -1 if there is none."""
 REQUEST_SECONDS = 5.0
 CLOSE_SECONDS = 0.25
 SESSION_MS = 10_000
+JOIN_SECONDS = SESSION_MS / 1000 + 5
+"""A sound join waits out a dead member's session at most."""
 HEARTBEAT_MS = 1000
 RECONNECT_MS = 1000
 METADATA_MS = 5000
@@ -76,6 +78,8 @@ class Rebalance:
     """All that the member owns now: nothing, while the group is still deciding."""
     lost: bool = False
     """The member had been expelled, so others may long have owned its partitions."""
+    settled: bool = False
+    """The group has decided, even if it has left this member nothing."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +128,8 @@ class Consumer(Protocol):
         """Become a member of the group, until closed.
 
         Every rebalance stops all partitions until the next `assign`. A `poll` that meets one calls
-        `on_rebalance`, and may last until the group has settled or `stopping()` is true.
+        `on_rebalance`, and may last until the group has settled, `stopping()` is true, or
+        `JOIN_SECONDS` have passed.
         """
 
     def assign(self, offsets: Offsets) -> None:

@@ -257,7 +257,7 @@ class Consumer:
         def on_assign(consumer: Any, assigned: Sequence[Any]) -> None:
             # The library cannot seek in a partition that was paused before its first fetch.
             consumer.assign([])
-            self._on_rebalance(Rebalance(frozenset(place.partition for place in assigned)))
+            self._on_rebalance(Rebalance(frozenset(at.partition for at in assigned), settled=True))
 
         self._on_rebalance = on_rebalance
         self._consumer.subscribe(

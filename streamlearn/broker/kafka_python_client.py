@@ -26,8 +26,6 @@ client.redirect_log("kafka")
 ClusterMetadata.DEFAULT_CONFIG["allow_auto_create_topics"] = False
 
 _FOREVER_MS = 2**31 - 1
-_STUCK_JOIN_SECONDS = client.SESSION_MS / 1000 + 5
-"""A sound join waits out a dead member's session at most. On a busy machine one can get lost."""
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -199,8 +197,8 @@ class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         polled, since = self._poll(seconds, limit), time.monotonic()
         # The library throws away a join that ends between polls, and the group starts over.
         while self._joining and not self._stopping():
-            if time.monotonic() - since > _STUCK_JOIN_SECONDS:
-                raise Retriable("the group does not settle")
+            if time.monotonic() - since > client.JOIN_SECONDS:
+                break
             self._poll(0.2, 1)
         return [
             Fetched(
@@ -240,7 +238,7 @@ class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
             # Even a paused partition must have some position, or polling raises.
             self._consumer.seek(place, 0)
         self._joining = False
-        self._on_rebalance(Rebalance(frozenset(place.partition for place in assigned)))
+        self._on_rebalance(Rebalance(frozenset(at.partition for at in assigned), settled=True))
 
     def on_partitions_revoked(self, revoked: Collection[Any], lost: bool = False) -> None:
         self._joining = True

@@ -66,6 +66,7 @@ class LabelledSource:
             lag=sum(it.lag or 0 for it in both),
             reachable=all(it.reachable for it in both),
             stalled=any(it.stalled for it in both),
+            shut_out=any(it.shut_out for it in both),
         )
 
     def close(self) -> None:

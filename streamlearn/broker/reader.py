@@ -1,6 +1,8 @@
 """Fetching a topic's partitions from given positions: each message once, or an error."""
 
+import dataclasses
 import logging
+import math
 import time
 from bisect import bisect_left
 from collections.abc import Collection
@@ -8,6 +10,7 @@ from collections.abc import Collection
 import msgspec
 
 from streamlearn.broker.client import (
+    JOIN_SECONDS,
     BrokerError,
     Consumer,
     Fetched,
@@ -33,7 +36,8 @@ class Reader:
     """Reads nothing until `seek`. With `member`, it joins `group` and may seek what it owns.
 
     Each partition is fetched from the last message already read, to see that it is still there.
-    The consumer is replaced after an outage of the whole cluster, and when it gets nowhere.
+    The consumer is replaced after an outage of the whole cluster, and when it gets nowhere: with
+    messages that are waiting, or with joining its group.
     """
 
     def __init__(
@@ -46,6 +50,7 @@ class Reader:
         self._refusals = 0
         self._checked_epochs: dict[int, int] = {}
         self._first_ends: Offsets = {}
+        self._unsettled_since = time.monotonic() if member else math.inf
         self._consumer = self._open()
         self.position, self.paused = TopicPosition(topic, None, {}), set[int]()
         self.seek(self.position)
@@ -74,6 +79,11 @@ class Reader:
         taken, self._rebalance = self._rebalance, None
         return taken
 
+    @property
+    def shut_out(self) -> bool:
+        """Whether this member has been without a place in its group for longer than a join takes."""
+        return time.monotonic() - self._unsettled_since > JOIN_SECONDS
+
     def commit(self, offsets: Offsets) -> None:
         self._consumer.commit(offsets)
 
@@ -82,6 +92,9 @@ class Reader:
         try:
             if self._outages != self._cluster.outages:
                 raise Retriable("the cluster was down")
+            if self.shut_out and time.monotonic() - self._opened_at > JOIN_SECONDS:
+                # A join can get lost, and a client may know only brokers that have gone.
+                raise Retriable("the group does not settle")
             if max(self._waited.values(), default=0) > self._patience:
                 # The link may just be slow.
                 self._patience = min(2 * self._patience, _MAX_PATIENCE_SECONDS)
@@ -171,7 +184,7 @@ class Reader:
             f"read topic {self._topic}",
             lambda: cluster.client.Consumer(cluster.connection, cluster.servers(), *options),
         )
-        self._outages = cluster.outages
+        self._outages, self._opened_at = cluster.outages, time.monotonic()
         if self._role.member:
             consumer.join(self._on_rebalance, cluster.stopping)
         return consumer
@@ -188,5 +201,7 @@ class Reader:
 
     def _on_rebalance(self, rebalance: Rebalance) -> None:
         """May run in the client's thread, while ours waits in `poll`."""
+        since = min(self._unsettled_since, time.monotonic())
+        self._unsettled_since = math.inf if rebalance.settled else since
         lost_earlier = self._rebalance is not None and self._rebalance.lost
-        self._rebalance = Rebalance(rebalance.owned, rebalance.lost or lost_earlier)
+        self._rebalance = dataclasses.replace(rebalance, lost=rebalance.lost or lost_earlier)

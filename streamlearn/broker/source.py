@@ -162,7 +162,7 @@ class TopicSource:
 
     def progress(self) -> Progress:
         lag = sum(self.lag(self._offsets).values())
-        return Progress(lag=lag, reachable=self._watcher.reachable, stalled=self._stalled)
+        return Progress(None, lag, self._watcher.reachable, self._stalled, self.reader.shut_out)
 
     def close(self) -> None:
         self._opened.close()

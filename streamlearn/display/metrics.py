@@ -103,6 +103,8 @@ class Metrics(Sink):
             return "the broker is unreachable"
         if status and status.progress.stalled:
             return "messages are waiting, but none arrive"
+        if status and status.progress.shut_out:
+            return "this worker cannot join its group"
         if (silence := time.monotonic() - self._status_at) > MAX_SILENCE_SECONDS:
             return f"the run has given no sign of life for {silence:.0f} s"
         return None

@@ -2,8 +2,7 @@
 
 One cluster and one test serve both clients and every case, since a broker is slow to start.
 STREAMLEARN_TESTS_ROUNDS=3 adds that many rounds of a full rolling restart, a kill and a freeze, at
-Kafka's default time-outs, then stops all brokers at once, and requires /health to be well within
-30 s of the cluster.
+Kafka's default time-outs, and requires /health to be well within 30 s of the cluster.
 """
 
 import json
@@ -285,9 +284,8 @@ def test_nothing_exits_and_nothing_is_lost(private_broker, clients, start, tmp_p
                 kill_a_leader(brokers, daemons)
                 freeze(brokers, daemons, 1 + turn % 3)
             freeze(brokers, daemons, 3)
-            if ROUNDS:
-                with ExitStack() as stack:
-                    stop_all_and_start_others(brokers, daemons, stack)
+            with ExitStack() as stack:
+                stop_all_and_start_others(brokers, daemons, stack)
         finally:
             daemons.enough.set()
         feeding.result()

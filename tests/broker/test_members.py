@@ -8,7 +8,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from types import SimpleNamespace
 
+from scripts.kafka_broker import free_ports
 from streamlearn.broker.positions import TopicPosition
 from streamlearn.broker.reader import Reader
 from tests import kafka_support as kafka
@@ -26,6 +28,7 @@ class Worker:
         self.rebalances = []
         self.owned = frozenset()
         self.read = {}
+        self.shut_out = self.was_shut_out = False
 
     def run(self, broker, client, topic):
         with (
@@ -42,6 +45,8 @@ class Worker:
                     self.rebalances.append(rebalance)
                     assert member.fetch(0, 1, {}, False) == [], "nothing is read before a seek"
                     member.seek(TopicPosition(topic, None, dict.fromkeys(self.owned, RESTORED)))
+                self.shut_out = member.shut_out
+                self.was_shut_out |= self.shut_out
                 time.sleep(0.05)
 
     def has_read(self, partitions, end):
@@ -82,6 +87,27 @@ def test_partitions_follow_members_that_join_and_leave(broker, client, new_topic
         kafka.wait_until(lambda: first.owned == BOTH and all(first.read.values()))
         assert [offsets[0] for offsets in first.read.values()] == [RESTORED, RESTORED]
     assert not any(rebalance.lost for rebalance in first.rebalances)
+
+
+def test_members_rejoin_when_every_broker_that_they_knew_has_gone(private_broker, clients):
+    """librdkafka would try the old address for good. One of the two members owns nothing."""
+    broker, (port,) = private_broker(), free_ports(1)
+    old, new = broker.address, f"127.0.0.1:{port}"
+    both, topic = SimpleNamespace(address=f"{old},{new}"), kafka.create_topic(broker)
+    kafka.produce(broker, topic, numbered(6))
+    with working(both, "confluent", topic) as first:
+        kafka.wait_until(lambda: first.has_read(1, end=6))
+        with working(both, "confluent", topic) as second:
+            kafka.wait_until(lambda: second.rebalances and len(first.owned | second.owned) == 1)
+            broker.kill()
+            settings = broker.folder / "server.properties"
+            settings.write_text(settings.read_text().replace(old, new))
+            broker.address = new
+            broker.start()
+            kafka.produce(broker, topic, numbered(6))
+            for worker in (first, second):
+                kafka.wait_until(lambda it=worker: it.was_shut_out and not it.shut_out)
+            kafka.wait_until(lambda: first.has_read(1, end=12) or second.has_read(1, end=12))
 
 
 MEMBER = """

@@ -127,6 +127,8 @@ def test_health_follows_the_broker_and_the_status(sink, report, monkeypatch):
     assert scrape(sink)["healthy"] == 0
     sink.status(Status(report(), Progress(stalled=True), 0.0, None))
     assert get(sink.port, "/health") == (503, "messages are waiting, but none arrive\n")
+    sink.status(Status(report(), Progress(shut_out=True), 0.0, None))
+    assert get(sink.port, "/health") == (503, "this worker cannot join its group\n")
     sink.status(Status(report(), Progress(), 0.0, None))
     assert get(sink.port, "/healthz")[0] == 200
     assert get(sink.port, "/other")[0] == 404
