@@ -81,7 +81,7 @@ class Reader:
 
     @property
     def shut_out(self) -> bool:
-        """Whether this member has been without a place in its group for longer than a join takes."""
+        """Whether this member has been outside its group for longer than a join takes."""
         return time.monotonic() - self._unsettled_since > JOIN_SECONDS
 
     def commit(self, offsets: Offsets) -> None:
