@@ -49,6 +49,7 @@ class SavedCurves(Saved):
     drawn_at: Array
     draws: Count
     redraw_at: Count
+    usual_lead: float = 0.0
 
     def check(self) -> None:
         super().check()

@@ -162,6 +162,7 @@ def _mixed_curves(
         drawn_at[newest],
         max(curves.draws for curves in all_),
         max(curves.redraw_at for curves in all_),
+        _average(all_, shares, "usual_lead"),
     )
 
 
@@ -188,7 +189,8 @@ def adopted(
     curves = source.curves
     if curves:
         ours = own.curves if own.curves and own.line.seen else curves
-        curves = replace(curves, weights=taken(ours.weights, curves.weights), lead=ours.lead)
+        leads = {"lead": ours.lead, "usual_lead": ours.usual_lead}
+        curves = replace(curves, weights=taken(ours.weights, curves.weights), **leads)
     negatives, positives = _label_counts(source, labels, identity)
     return replace(
         source,

@@ -30,6 +30,10 @@ LABEL_FADE, FIRST_LABEL_COUNT = 1 - 1 / 20_000, 10.0
 LEAD_FADING, MOST_IMPORTANCE = 0.001, 100.0
 FEWEST_TESTS = 200
 """The records that it takes to compare the line with the curves."""
+FAR_BEHIND, USUAL_HORIZON, FIRST_REST = -4.0, 20_000, 100_000
+"""Curves whose lead has long been below the first of these rest, after so many records."""
+TURN, TURNS = 128, 8
+"""Resting curves take part in one run of `TURN` records in every `TURNS`."""
 LOPSIDED = 4.0
 """Steps are balanced once one of two labels is this many times as common as the other."""
 
@@ -56,6 +60,7 @@ class ModelState(State):
     """Fading counts of the first two labels, and of the rest."""
     lead: float
     """The fading sum of how much less the curves have erred than the line."""
+    usual_lead: float
 
 
 @struct
@@ -110,13 +115,14 @@ def step_rows(addresses: Ints, start: int, stop: int) -> int:
             learning and index.state.size + most > len(index.keys)
         ):
             return NEEDS_ROOM
-        _score(model, record)
+        with_curves = model.state.lead > 0 or (learning and _curves_take_part(model))
+        _score(model, record, with_curves)
         _serve(model, outcomes, row)
         model.scaler.state.event = 0
         outcomes.rivals[row] = NO_LABEL
         outcomes.errors[row, LINE] = outcomes.errors[row, CURVES] = -1
         if learning:
-            _learn(model, record, outcomes, row)
+            _learn(model, record, outcomes, row, with_curves)
         outcomes.events[row] = model.scaler.state.event + 4 * model.scaler.state.event_row
         if label == NEW_LABEL and weight > 0:
             return NEEDS_LABEL
@@ -124,13 +130,21 @@ def step_rows(addresses: Ints, start: int, stop: int) -> int:
 
 
 @inner
-def _score(model: Model, record: Record) -> None:
+def _curves_take_part(model: Model) -> bool:
+    """Where a line does better, learning every record twice would more than double the cost."""
+    seen = model.line.state.seen
+    resting = model.state.usual_lead < FAR_BEHIND and seen >= FIRST_REST
+    return bool(model.state.curves) and not (resting and seen // TURN % TURNS > 0)
+
+
+@inner
+def _score(model: Model, record: Record, with_curves: bool) -> None:
     """The feature stage, and then each perceptron's scores."""
     line, curves, standardize = model.line, model.curves, model.scaler.state.standardize
     find_rows(model.index, record, line.rows)
     # The curves always take standardized numbers, so a line that does not needs a second round.
-    for turn in range(1 + (model.state.curves and not standardize)):
-        for_curves = model.state.curves and not turn
+    for turn in range(1 + (with_curves and not standardize)):
+        for_curves = with_curves and not turn
         scale(model.scaler, model.index, record, line, bool(standardize or for_curves))
         if model.state.hidden:
             add_hidden_units(record, line, model.state.hidden, model.state.seed)
@@ -140,7 +154,7 @@ def _score(model: Model, record: Record) -> None:
                 curves.inputs[at] = line.inputs[at]
             _share_rows(model, line.state.size)
     score(line)
-    if model.state.curves:
+    if with_curves:
         if model.units.state.usable_fields:
             add_cells(model.units, record, curves)
         score(curves)
@@ -155,6 +169,7 @@ def _share_rows(model: Model, count: int) -> None:
 
 @inner
 def _serve(model: Model, outcomes: Outcomes, row: int) -> None:
+    outcomes.served_by[row] = CURVES if model.state.lead > 0 else LINE
     weights = model.curves if model.state.lead > 0 else model.line
     served, probabilities = answer(weights, weights.state.leader), model.probabilities
     fill_probabilities(weights, weights.state.leader, probabilities)
@@ -175,7 +190,7 @@ def _serve(model: Model, outcomes: Outcomes, row: int) -> None:
 
 
 @inner
-def _learn(model: Model, record: Record, outcomes: Outcomes, row: int) -> None:
+def _learn(model: Model, record: Record, outcomes: Outcomes, row: int, with_curves: bool) -> None:
     counts, scaler, line = model.state, model.scaler, model.line
     label, weight = outcomes.labels[row], outcomes.weights[row]
     importance = _importance(model, weight)
@@ -187,7 +202,7 @@ def _learn(model: Model, record: Record, outcomes: Outcomes, row: int) -> None:
     guess = best(line, RAW, NO_LABEL)
     outcomes.rivals[row] = NO_LABEL if guess == label else guess
     lead = counts.lead * (1 - LEAD_FADING * (pace_of(line, rarity) if by_loss else 1))
-    for which in range(1 + counts.curves):
+    for which in range(1 + with_curves):
         weights = model.curves if which == CURVES else line
         loss = calibrate(weights, label, share, rarity, model.scratch) if share else 0.0
         erred = judge(weights, label, importance, rarity)
@@ -209,8 +224,11 @@ def _learn(model: Model, record: Record, outcomes: Outcomes, row: int) -> None:
                 renew(model.units, record, weights, model.squares)
         age(weights, model.index.state.size + which * model.units.state.count * CELLS)
     # Records that repeat would favour the curves for learning them by heart.
-    if not (scaler.state.frozen and scaler.state.counted >= FEWEST_TESTS):
-        counts.lead = lead if counts.curves and abs(lead) > 1e-9 else 0.0
+    if with_curves and not (scaler.state.frozen and scaler.state.counted >= FEWEST_TESTS):
+        counts.lead = lead if abs(lead) > 1e-9 else 0.0
+        counts.usual_lead += (lead - counts.usual_lead) / USUAL_HORIZON
+    if rarity > 1:  # no record of a rare label can be spared
+        counts.usual_lead = 0.0
 
 
 @inner

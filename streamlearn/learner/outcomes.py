@@ -29,6 +29,8 @@ class Outcomes(Struct):
     labels: Ints
     weights: Floats
     served: Ints
+    served_by: Ints
+    """`LINE` or `CURVES`."""
     probabilities: Floats
     """Of the label served. These three are NaN where they are not known."""
     scores: Floats
@@ -55,6 +57,7 @@ class Outcomes(Struct):
             np.full(count, NO_LABEL),
             np.ones(count),
             np.full(count, NO_LABEL),
+            np.full(count, LINE),
             np.full(count, np.nan),
             np.full(count, np.nan),
             np.full(count, np.nan),

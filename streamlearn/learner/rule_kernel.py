@@ -58,14 +58,18 @@ def adapt_step(weights: Weights, label: int, rival: int, step: float, squares: F
     for a label that is behind by more than the usual gap, and so may well be wrong.
     """
     inputs, rows, many = weights.inputs, weights.rows, weights.state.labels > 2
-    length = 0.0
-    for at in range(weights.state.size):
+    shrunk, size, length = weights.scratch, weights.state.size, 0.0
+    for at in range(size):
+        shrunk[at] = 0.0
         if rows[at] != NO_ROW:
-            row, value = np.uint64(rows[at]), inputs[at]
-            squares[row] += value * value
-            root = math.sqrt(1 + squares[row])
-            inputs[at] = value / (root if many else math.sqrt(root))
-            length += inputs[at] * value
+            squares[np.uint64(rows[at])] += inputs[at] * inputs[at]
+            shrunk[at] = squares[np.uint64(rows[at])]
+    for at in range(size):  # by itself, this loop takes several roots at once
+        root = math.sqrt(1 + shrunk[at])
+        shrunk[at] = inputs[at] / (root if many else math.sqrt(root))
+    for at in range(size):
+        length += shrunk[at] * inputs[at] if rows[at] != NO_ROW else 0.0
+        inputs[at] = shrunk[at]
     behind: float = max(weights.scores[RAW, rival] - weights.scores[RAW, label], 0.0)
     if not many:
         return (step + min(step, 1.0) * behind) / length  # overshooting would grow without end

@@ -143,6 +143,7 @@ def _saved_curves(model: Model) -> SavedCurves:
         units.drawn_at[:count],
         units.state.draws,
         units.state.redraw_at,
+        model.state.usual_lead,
     )
 
 
@@ -157,6 +158,7 @@ def restored(saved: SavedLearner) -> Model:
         vacant=Labels(saved.labels).vacant,
         known=len(saved.labels),
         lead=curves.lead,
+        usual_lead=curves.usual_lead,
     )
     index = IndexState(size=size, limit=saved.limit, buckets=saved.buckets, hashing=saved.hashing)
     statistics = np.zeros((room, STATISTICS))
@@ -199,6 +201,7 @@ def _restored_units(saved: SavedCurves) -> Units:
         saved.shifts.copy(),
         saved.drawn_at.copy(),
         np.zeros(MOST_FIELDS),
+        np.zeros((count, MOST_PICKS)),
         np.zeros(count),
         np.zeros(count, np.int64),
     )
@@ -304,7 +307,8 @@ def with_labels(model: Model, labels: int) -> Model:
 
 def _input_room(count: int) -> dict[str, Any]:
     rows, sources = np.zeros((2, count), np.int64)
-    return {"inputs": np.zeros(count), "rows": rows, "sources": sources}
+    inputs, scratch = np.zeros((2, count))
+    return {"inputs": inputs, "scratch": scratch, "rows": rows, "sources": sources}
 
 
 def _index(counts: IndexState, keys: Ints) -> Index:

@@ -54,6 +54,8 @@ class Units(Struct):
     drawn_at: Ints
     positions: Floats
     """Where the record at hand lies in each field."""
+    picked: FloatTable
+    """Those positions, by unit and pick."""
     merits: Floats
     ranking: Ints
 
@@ -81,17 +83,24 @@ def add_cells(units: Units, record: Record, weights: Weights) -> None:
         else:
             positions[field] = FIRST_CATEGORY + 16 * (keys[at] >> 1 & 0xFFFFF)
     positions[0] = ABSENT
-    picks, scales, shifts, size = units.picks, units.scales, units.shifts, weights.state.size
+    picks, picked, size = units.picks, units.picked, weights.state.size
     for first in range(0, units.state.count, MOST_PICKS):
         for extra in range(MOST_PICKS):
-            unit, cell = np.uint64(first + extra), np.uint64(0)
             for pick in range(1 + extra):
-                at = positions[np.uint64(picks[unit, pick])] * scales[unit, pick]
-                cell += np.uint64(np.int64(at + shifts[unit, pick]))
-                cell = (cell ^ cell >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
-            place = np.uint64(size + first + extra)
-            rows[place] = (unit << np.uint64(CELL_BITS)) + (cell >> np.uint64(64 - CELL_BITS))
-            inputs[place] = CELL_VALUE
+                unit = np.uint64(first + extra)
+                picked[unit, pick] = positions[np.uint64(picks[unit, pick])]
+    # Apart from the lookups above, and with a fixed stride, this loop runs on several units at once.
+    at, scales, shifts = picked.ravel(), units.scales.ravel(), units.shifts.ravel()
+    for unit in range(units.state.count):
+        cell = np.uint64(0)
+        for pick in range(MOST_PICKS):
+            own = np.uint64(MOST_PICKS * unit + pick)
+            mixed = cell + np.uint64(np.int64(at[own] * scales[own] + shifts[own]))
+            mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+            cell = mixed if pick <= unit & MOST_PICKS - 1 else cell
+        place = np.uint64(size + unit)
+        rows[place] = (unit << CELL_BITS) + np.int64(cell >> np.uint64(64 - CELL_BITS))
+        inputs[place] = CELL_VALUE
     weights.state.size = size + units.state.count
 
 

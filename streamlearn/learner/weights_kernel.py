@@ -44,6 +44,8 @@ class Weights(Struct):
     figures: FloatTable
     """How each lane has been doing, and its calibration: by figure and lane."""
     inputs: Floats
+    scratch: Floats
+    """As long as `inputs`."""
     rows: Ints
     """The table's row for each input, or `NO_ROW`."""
     sources: Ints

@@ -275,6 +275,7 @@ class Monitor(base.Wrapper[Any], base.Classifier):
             updated = (place := learner.outcome.rivals[0]) != NO_LABEL
             rival = learner.labels.values[place] if updated else None
             self._outcome.errors[0] = learner.outcome.errors[0]
+            self._outcome.served_by[0] = learner.outcome.served_by[0]
             self._outcome.farthest[0] = learner.outcome.farthest[0]
             if updated and watch.prover.collecting:
                 self._row.read(steps.mapped(x))

@@ -52,6 +52,8 @@ class TallyState(State):
     """The last record whose label was then being missed more often than not."""
     repeating: int
     """Whether the records now counted have been learned before, and so test nothing."""
+    served_by: int
+    """The perceptron that served the last record."""
     repeats: int
     repeat_hits: int
 
@@ -114,6 +116,7 @@ def count_rows(addresses: Ints, start: int, stop: int) -> int:
             counts.unlabelled += int(label == NO_LABEL and not counts.repeating)
             continue
         _count(tally, label, outcomes.served[row])
+        counts.served_by = outcomes.served_by[row]
         offset = outcomes.offsets[row] if outcomes.offsets[row] >= 0 else counts.records
         if not counts.repeating:
             _count_perceptrons(tally, outcomes.errors[row, LINE], outcomes.errors[row, CURVES])

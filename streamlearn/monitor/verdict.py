@@ -36,6 +36,12 @@ class Verdict:
     pass_began: tuple[int, int] = (0, 0)
     """The records and updates when this pass began."""
 
+    @property
+    def next_mark(self) -> int:
+        """The record count at which progress is judged next."""
+        since = self.marks[-1][0] - self.began if self.marks else 0
+        return self.began + max(2 * since, 2 * TICK)
+
     def proved(self, proof: Proof, records: int) -> None:
         if self.state != CYCLING:
             self.cycling_since = records
@@ -52,8 +58,7 @@ class Verdict:
         self.changes += [tally.state.changes]
         if len(updates) > 2 * LONGEST_SPAN // TICK:
             del updates[: LONGEST_SPAN // TICK - 1], self.changes[: LONGEST_SPAN // TICK - 1]
-        mark = self.marks[-1][0] if self.marks else self.began
-        if records - self.began >= max(2 * (mark - self.began), 2 * TICK):
+        if records >= self.next_mark:
             self.marks = [*self.marks[-3:], (records, tally.state.updates)]
             self._judge_progress()
 

@@ -16,7 +16,7 @@ from streamlearn.jit import compiled, grown
 from streamlearn.learner.batches import BatchSteps
 from streamlearn.learner.learner import Learner
 from streamlearn.learner.model_kernel import step_rows
-from streamlearn.learner.outcomes import Outcomes
+from streamlearn.learner.outcomes import CURVES, Outcomes
 from streamlearn.monitor.advice import cure, sentence
 from streamlearn.monitor.drift import SHORTEST_BASELINE, DriftDetector
 from streamlearn.monitor.figures import figures, suspects
@@ -41,6 +41,15 @@ _ARRAYS = ("window", "by_label", "scores", "suspects", "doubts")
 KEPT_EVENTS = 1000
 GRACE = 5000
 """Records in which a proof must be found again, after the error rate has fallen sharply."""
+LONG_RUN, LONG_STRIDE = 100_000, 10_000
+
+
+def _stride(records: int) -> int:
+    """At each multiple of this the learner is level with the tally. Between them it may run ahead.
+
+    Each stop takes Python's lock from the thread that reads, so a long run makes few.
+    """
+    return TICK if records < LONG_RUN else LONG_STRIDE
 
 
 def warm_up() -> None:
@@ -89,7 +98,7 @@ class Watch:
 
     def saved_tally(self) -> SavedTally:
         counts, tally = self.tally.state.fields(), self.tally
-        del counts["repeating"]
+        del counts["repeating"], counts["served_by"]
         return SavedTally(**counts, **{name: getattr(tally, name) for name in _ARRAYS})
 
     def saved(self) -> SavedWatch:
@@ -139,8 +148,9 @@ class Watch:
     def follow(self, steps: BatchSteps, start: int, stop: int) -> None:
         """Take the learner through these rows and count them, as if one at a time."""
         while start < stop:
-            # A review looks at the learner, which therefore must not run past the next tick.
-            end = min(stop, start + TICK - self.records % TICK)
+            records, stride = self.records, _stride(self.records)
+            ahead = min(stride - records % stride, self.verdict.next_mark - records)
+            end = min(stop, start + max(ahead, 1))
             steps.advance(start, end)
             self.count(steps.rows, steps.outcomes, start, end)
             start = end
@@ -190,17 +200,18 @@ class Watch:
     def report(self) -> dict[str, Any]:
         tally, learner = self.saved_tally(), self.learner
         served = {"serving": learner and learner.serving, "suspects": suspects([tally])}
-        return figures(tally, self.labels.values) | served | self.finding()
+        finding = self.finding(served["serving"] == "curves")
+        return figures(tally, self.labels.values) | served | finding
 
-    def finding(self, level: bool = True) -> dict[str, Any]:
-        """The verdict's fields of a report. Unless `level`, the learner may have run ahead."""
+    def finding(self, serving_curves: bool) -> dict[str, Any]:
+        """The verdict's fields of a report."""
         proof, learner = self.verdict.proof, self.learner
         left_out = (self.left_out if proof else self.withheld) if self.prover.enabled else ()
-        bound, has_curves, serving = None, None, False
-        if learner:
-            bound, has_curves = learner.margin_bound(), bool(learner.model.state.curves)
-            serving = level and learner.serving == "curves"
-        remedy = cure(self.saved_tally(), has_curves, serving)
+        bound, has_curves = None, bool(learner.model.state.curves) if learner else None
+        # After a drift, the bound starts again only once the learner is level.
+        if learner and self.verdict.began <= self.records - self.records % _stride(self.records):
+            bound = learner.margin_bound()
+        remedy = cure(self.saved_tally(), has_curves, serving_curves)
         return {
             "margin_bound": bound,
             "state": self.verdict.state,
@@ -217,8 +228,12 @@ class Watch:
             self._reviewed = records
             self._detect_drift()
             verdict.tick(self.tally)
+        stride = _stride(records - 1)
+        learner = self.learner if stride == TICK or records % stride == 0 else None
+        if learner and ticked and verdict.began > max(records - stride, 0):
+            learner.restart_margin_bound()
         if prover.collecting:
-            if self.learner and self.learner.model.index.state.hashing:
+            if learner and learner.model.index.state.hashing:
                 prover.disable()
             if ticked:
                 prover.thin()
@@ -245,8 +260,6 @@ class Watch:
             self.events.append({"event": "drift", "records": counts.records, "message": message})
             self.verdict.restart(self.tally)
             self.collect_anew()
-            if self.learner:
-                self.learner.restart_margin_bound()
         elif proof := self.verdict.proof:
             proof.expires = min(proof.expires, counts.records + GRACE)
             self.collect_anew()
@@ -259,8 +272,8 @@ class Watch:
     def _announce(self, previous: str) -> None:
         if previous == CYCLING and self.prover.resting_until:
             self.collect_anew()
-        finding = self.finding(level=self.records % TICK == 0)
-        # Only `stalled` cites the bound. It comes on a tick, when learner and tally are level.
+        finding = self.finding(self.tally.state.served_by == CURVES)
+        # Only `stalled` cites the bound. It comes at a mark, when learner and tally are level.
         if self.verdict.state != STALLED:
             del finding["margin_bound"]
         self.events.append({"event": "state", "records": self.records} | finding)
