@@ -24,6 +24,7 @@ from numba import extending, types
 from numpy.typing import NDArray
 
 Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", readonly=True)]
+WritableBytes = Annotated[NDArray[np.uint8], types.uint8[::1]]
 Mask = NDArray[np.bool_]
 Ints = Annotated[NDArray[np.int64], types.int64[::1]]
 Floats = Annotated[NDArray[np.float64], types.float64[::1]]

@@ -15,6 +15,9 @@ from streamlearn.jit import Floats, Ints, Mask, StridedTable
 from streamlearn.records.batch import Features
 from streamlearn.records.values import is_plain
 
+Unusable = list[tuple[int, str, str]]
+"""The row, the field and the cause of each value that cannot be used."""
+
 
 @dataclass
 class Contents:
@@ -29,14 +32,13 @@ class Contents:
     """Each entry's number, or 1 for a text."""
 
     @classmethod
-    def of(cls, cells: Cells, roles: Roles) -> tuple[Self, list[tuple[int, str, str]]]:
-        """The contents, and the row, the field and the cause of each value that cannot be used."""
+    def of(cls, cells: Cells, roles: Roles) -> tuple[Self, Unusable]:
         terms, codes = Terms(cells.terms, roles), cells.codes
         unusable = []
         if terms.faults:
             at = np.flatnonzero(np.isin(codes, list(terms.faults)))
             found = zip(cells.rows[at].tolist(), codes[at].tolist(), strict=True)
-            unusable = sorted((row, cells.terms[c][0], terms.faults[c]) for row, c in found)
+            unusable = sorted((row, cells.terms.name(c), terms.faults[c]) for row, c in found)
         numbers = terms.numbers[codes]
         if cells.factors is not None:
             numbers *= cells.factors
@@ -115,6 +117,11 @@ class Contents:
     def _starts(self) -> Ints:
         return self.rows.searchsorted(np.arange(len(self) + 1))
 
+    def prepare(self) -> object:
+        """Work out now what a decoder is sure to ask for."""
+        return self.present, self.features
+
+    @cached_property
     def features(self) -> Features:
         terms, column_names = self.terms, self.terms.as_learned(self.column_names)
         starts, values, places = self._starts, self.numbers, terms.bounds[self.codes]

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamlearn.checkpoint.fields import SavedDecoder
 from streamlearn.errors import listed, quoted
+from streamlearn.fields.chunk_reader import Read
 from streamlearn.fields.codes import leading_zeros
 from streamlearn.fields.contents import Contents
 from streamlearn.fields.familiarity import Familiarity
@@ -23,11 +24,10 @@ from streamlearn.fields.terms import Terms
 from streamlearn.fields.times import read_times
 from streamlearn.fields.timestamps import split_timestamps
 from streamlearn.fields.weights import read_weights
-from streamlearn.formats.cells import NO_INTS, Cells
-from streamlearn.formats.chunks import Chunk, FileChunk, Table
+from streamlearn.formats.cells import NO_INTS, Cells, Unread
+from streamlearn.formats.chunks import Chunk, Table
 from streamlearn.formats.dialect import Dialect
 from streamlearn.formats.origins import rejects_of
-from streamlearn.formats.reading import read_cells
 from streamlearn.jit import Ints
 from streamlearn.records.batch import NO_LABEL, NO_PARTITION, Batch, Label, describe
 from streamlearn.records.options import Reading
@@ -84,10 +84,11 @@ class Decoder:
         if len(chunk.values) < len(messages):
             records = dict(zip(chunk.offsets, chunk.values, strict=True))
             chunk.values = [records.get(row, _DELETE) for row in range(len(messages))]
-        cells, roles, out = self.cells(chunk, slice(None)), self._fields.roles, self.left_out()
-        if (orders := self._state.timestamps) is not None:
-            cells, _ = split_timestamps(cells, roles, dict(orders), Survey(), apart=True)
-        contents, unusable = Contents.of(cells, roles)
+        read, out = self.read(chunk, slice(None)), self.left_out()
+        if read.timestamps:
+            orders = dict(self._state.timestamps or {})
+            read.cells, _ = split_timestamps(read.cells, read.timestamps, orders, Survey(), True)
+        cells, (contents, unusable) = read.cells, read.contents
         for row, name, cause in unusable:
             if name not in out:
                 cells.faults.setdefault(row, cause)
@@ -130,7 +131,7 @@ class Decoder:
         changes, self._state.repeated = self._fields.repeats.judge(), records
         self._is_repeat = True
         self.labels.end_pass()
-        terms = Terms([], self._fields.roles)
+        terms = Terms(Unread.of([]), self._fields.roles)
         nothing = Contents([], np.empty((0, 0)), terms, NO_INTS, NO_INTS, np.zeros(0))
         self._notices += self._report()
         return self._batch(nothing, NO_INTS, changes)
@@ -188,35 +189,21 @@ class Decoder:
             self._fields.use_codes(codes)
         yield batch
 
-    def cells(self, chunk: Chunk, rows: slice) -> Cells:
+    def read(self, chunk: Chunk, rows: slice) -> Read:
         """The values of these rows, before anything is decided about them."""
-        json, names, cells = self._fields.json, self._fields.names, None
-        if isinstance(chunk, FileChunk) and chunk.ask:
-            chunk.ask(json.request, names)
-            is_whole = rows.start == 0 and rows.stop >= len(chunk.offsets)
-            if is_whole and chunk.ahead and chunk.ahead[:2] == (json.request, names):
-                cells = chunk.ahead[2]
-        cells = cells or read_cells(chunk, rows, json, names)
-        return cells if isinstance(chunk, Table) else self._marked(cells)
-
-    def _marked(self, cells: Cells) -> Cells:
-        if (dialect := self._state.dialect) and cells.terms:
-            from streamlearn.fields.marks import read_marked  # which imports polars
-
-            marks = dict(zip(dialect.names, dialect.marks, strict=True))
-            read_marked(cells, marks, self._fields.roles)
-        return cells
+        return self._fields.reader.read(chunk, rows)
 
     def _batches(self, chunk: Chunk, rows: range) -> Iterator[Batch]:
         """Some rows of a chunk. A range that goes past its end takes in the rejects there."""
         if not rows:
             return
         first, span = rows.start, slice(rows.start, rows.stop)
-        cells = self.cells(chunk, span)
-        if (orders := self._state.timestamps) is not None:
-            cells, notices = split_timestamps(cells, self._fields.roles, orders, self._state.survey)
+        read = self.read(chunk, span)
+        if read.timestamps and (orders := self._state.timestamps) is not None:
+            survey = self._state.survey
+            read.cells, notices = split_timestamps(read.cells, read.timestamps, orders, survey)
             self._notices += notices
-        contents, unusable = Contents.of(cells, self._fields.roles)
+        cells, (contents, unusable) = read.cells, read.contents
         times = read_times(chunk, span, cells.times, self._state.reading.time, cells.faults)
         weights = read_weights(cells.weights, self._fields.roles, cells.faults)
         repeated = (
@@ -319,7 +306,7 @@ class Decoder:
 
 def _batch_of(contents: Contents, labels: Ints, values: Sequence[Label]) -> Batch:
     records = contents.record, partial(contents.record, as_learned=True)
-    return Batch(contents.features(), labels, values, NO_INTS, NO_INTS, *records)
+    return Batch(contents.features, labels, values, NO_INTS, NO_INTS, *records)
 
 
 def _chosen(items: Sequence[Any] | None, rows: Ints) -> Sequence[Any] | None:

@@ -13,7 +13,7 @@ from streamlearn.formats.cells import Written
 from streamlearn.jit import Ints
 from streamlearn.records.batch import MAX_LABELS, NO_LABEL, Label
 from streamlearn.records.options import Reading
-from streamlearn.records.values import BOOLEANS, gap_marks, read_id, read_name, read_value
+from streamlearn.records.values import BOOLEANS, Gaps, gap_marks, read_id, read_name, read_value
 
 MAX_LABEL_CHARACTERS = 200
 _MOST_FRACTIONS = 20
@@ -22,6 +22,7 @@ _LATE = 1000
 _LATE_A_LABEL = 100
 _MOST_NOTICES = 5
 _YES_AND_NO: dict[Label, Label] = {True: "yes", False: "no"}  # and so are 1 and 0
+_NO_GAPS = Gaps({""})
 _WHOLE = re.compile(r"[+-]?[0-9]{1,100}")
 
 
@@ -172,7 +173,7 @@ class Labels:
             return bool(BOOLEANS[text.lower()])
         value: Any = read_id(text)
         if not self._are_names:
-            value = int(text) if _WHOLE.fullmatch(text) else read_value(self._field, text, ())
+            value = int(text) if _WHOLE.fullmatch(text) else read_value(self._field, text, _NO_GAPS)
         if isinstance(value, str) and len(value) > MAX_LABEL_CHARACTERS:
             raise BadRecord(
                 f"its label {quoted(value)} is longer than {MAX_LABEL_CHARACTERS} "

@@ -17,10 +17,10 @@ def read_marked(cells: Cells, marks: Mapping[str, str], roles: Roles) -> None:
         if mark is not None and needs_mark(raw, mark) and roles.of(name) is Role.VALUES:
             by_mark.setdefault(mark, []).append(term)
     for mark, terms in by_mark.items():
-        found = respelled([cells.terms[term][1] for term in terms], mark)
+        found = respelled([cells.terms.raws[term] for term in terms], mark)
         for term, number, doubtful in zip(terms, found["number"], found["doubtful"], strict=True):
-            name, raw = cells.terms[term]
+            name, raw = cells.terms.name(term), cells.terms.raws[term]
             if number is not None:
-                cells.terms[term] = name, number
+                cells.terms.raws[term] = number
             for row in np.asarray(cells.rows[cells.codes == term]).tolist() if doubtful else ():
                 cells.faults.setdefault(row, doubt(name, raw))

@@ -6,6 +6,7 @@ from functools import partial
 
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.fields import header
+from streamlearn.fields.chunk_reader import ChunkReader
 from streamlearn.fields.labels import Labels
 from streamlearn.fields.repeats import Repeats
 from streamlearn.fields.roles import Roles
@@ -13,7 +14,6 @@ from streamlearn.fields.state import State
 from streamlearn.fields.survey import MAX_SURVEYED_FIELDS, Survey
 from streamlearn.formats.chunks import Chunk, FileChunk, Table
 from streamlearn.formats.envelopes import label_before
-from streamlearn.formats.json_messages import JsonReader
 from streamlearn.records.options import Reading
 from streamlearn.stream import Messages
 
@@ -22,7 +22,7 @@ class Matching:
     """Holds what depends on the options as matched so far, and replaces it when they change."""
 
     roles: Roles
-    json: JsonReader
+    reader: ChunkReader
     labels: Labels
     repeats: Repeats
 
@@ -65,7 +65,8 @@ class Matching:
         state.codes = codes
         telling = label_before(state.reading.label) if state.envelopes.opened else []
         self.roles = Roles(state.reading, codes, [*state.indexes, *telling], state.numbered)
-        self.json = JsonReader(self.roles.request)
+        finds_timestamps = state.timestamps is not None
+        self.reader = ChunkReader(self.roles, self.names, state.dialect, finds_timestamps)
 
     def _use_known_keys(self) -> None:
         spell = self.state.spellings.of

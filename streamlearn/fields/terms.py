@@ -1,8 +1,6 @@
 """What each distinct value of a field means under the field's role, and its feature keys."""
 
-from collections.abc import Collection
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,10 +8,10 @@ import numpy as np
 from streamlearn.errors import BadRecord, quoted
 from streamlearn.fields.key_kernel import BETWEEN, END, key_pieces
 from streamlearn.fields.roles import Role, Roles
-from streamlearn.formats.cells import NO_INTS, coded
+from streamlearn.formats.cells import Unread
 from streamlearn.jit import Ints, compiled
 from streamlearn.records.keys import category_name, number_key
-from streamlearn.records.values import Value, read_name, read_value
+from streamlearn.records.values import Gaps, Value, read_name, read_value
 
 NOTHING, NUMBER, CATEGORY, TIME_PART, TAGS, WORDS = range(6)
 
@@ -26,9 +24,12 @@ class TimePart(str):
 
 _KINDS = {type(None): NOTHING, float: NUMBER, str: CATEGORY, TimePart: TIME_PART, tuple: TAGS}
 _BETWEEN, _END = bytes([BETWEEN]), bytes([END])
-_ASCII_WORDS = bytes(
-    byte if byte > 127 else ord(chr(byte).lower()) if chr(byte).isalnum() else BETWEEN
-    for byte in range(256)
+_ASCII_WORDS = np.array(
+    [
+        byte if byte > 127 else ord(chr(byte).lower()) if chr(byte).isalnum() else BETWEEN
+        for byte in range(256)
+    ],
+    np.uint8,
 )
 # Chinese and Japanese put no spaces between words, and a symbol or emoji says much by itself.
 _ALONE = r"[\p{Han}\p{Hiragana}\p{So}[\p{Sc}--$]]"
@@ -43,19 +44,15 @@ _field_key = lru_cache(maxsize=1 << 17)(number_key)
 class Terms:
     """Term t is the value `values[t]` of the field `names[fields[t]]`."""
 
-    def __init__(self, unread: list[tuple[str, Any]], roles: Roles) -> None:
+    def __init__(self, unread: Unread, roles: Roles) -> None:
         self.faults: dict[int, str] = {}
         """Why a term cannot be used. It then counts as missing."""
         self.values: list[Value | None] = []
-        self.fields, self.names = coded(list(map(itemgetter(0), unread)))
-        self.as_learned = roles.as_learned
-        own_roles, missing = (
-            dict(zip(self.names, map(roles.of, self.names), strict=True)),
-            roles.missing,
-        )
-        for name, raw in unread:
+        self.fields, self.names, self.as_learned = unread.fields, unread.names, roles.as_learned
+        own_roles, missing = list(map(roles.of, self.names)), roles.missing
+        for field, raw in zip(self.fields.tolist(), unread.raws, strict=True):
             try:
-                self.values.append(_read(name, raw, own_roles[name], missing))
+                self.values.append(_read(self.names[field], raw, own_roles[field], missing))
             except BadRecord as fault:
                 self.faults[len(self.values)] = str(fault)
                 self.values.append(None)
@@ -66,18 +63,22 @@ class Terms:
         self.numbers = np.ones(len(unread))
         self.numbers[numbers] = list(map(self.values.__getitem__, numbers.tolist()))
         # A number has one piece, whose key is then replaced by its field's.
-        self._pieces = [
+        pieces = [
             value.encode() if isinstance(value, str) else _pieces(value) for value in self.values
         ]
-        if prose := [at for at, name in enumerate(self.names) if own_roles[name] is _WORDS]:
-            self._cut_words(np.flatnonzero(np.isin(self.fields, prose) & (self.kinds == CATEGORY)))
-        text = np.frombuffer(_END.join([*self._pieces, b""]), np.uint8)
+        is_prose = np.array([role is _WORDS for role in own_roles], bool)
+        are_words = is_prose[self.fields] & (self.kinds == CATEGORY)
+        self.kinds[are_words] = WORDS
+        self._part_foreign_words(np.flatnonzero(are_words).tolist(), pieces)
+        self._text = bytearray(_END).join([*pieces, b""])
+        self._ends = np.cumsum(np.fromiter(map(len, pieces), np.int64, len(pieces)) + 1)
         keys = field_keys(self.as_learned(self.names))[self.fields]
-        self.keys = np.empty(len(text) // 2, np.int64) if unread else NO_INTS
+        self.keys = np.empty(len(self._text), np.int64)
         self.bounds = np.zeros(len(unread) + 1, np.int64)
         """Term t has the keys `keys[bounds[t]:bounds[t + 1]]`."""
         if unread:
-            compiled(key_pieces, nogil=True)(text, keys, self.keys, self.bounds)
+            text = np.frombuffer(self._text, np.uint8), self._ends, are_words.view(np.uint8)
+            compiled(key_pieces, nogil=True)(*text, _ASCII_WORDS, keys, self.keys, self.bounds)
             self.keys = self.keys[: self.bounds[-1]]
             self.keys[self.bounds[:-1][numbers]] = keys[numbers]
 
@@ -85,8 +86,9 @@ class Terms:
         """A term's category, tags or words, in the order of its keys."""
         return [piece.decode() for piece in self._split(term)]
 
-    def _split(self, term: int) -> list[bytes]:
-        return list(filter(None, self._pieces[term].split(_BETWEEN)))
+    def _split(self, term: int) -> list[bytearray]:
+        own = self._text[self._ends[term - 1] if term else 0 : self._ends[term] - 1]
+        return list(filter(None, own.split(_BETWEEN)))
 
     def feature_names(self, keys: Ints) -> dict[int, str]:
         """The names of those of the keys that are here."""
@@ -104,19 +106,16 @@ class Terms:
             names[key] = name if type(self.values[term]) is float else category_name(name, piece)
         return names
 
-    def _cut_words(self, terms: Ints) -> None:
+    def _part_foreign_words(self, terms: list[int], pieces: list[bytes]) -> None:
         """A word is a run of letters and digits in any script, in lower case."""
-        self.kinds[terms] = WORDS
-        pieces = self._pieces
-        if foreign := [term for term in terms.tolist() if not pieces[term].isascii()]:
+        values: list[Any] = self.values
+        if foreign := [term for term in terms if not values[term].isascii()]:
             import polars as pl  # slow to import, and ASCII does not need it
 
-            texts = pl.Series([self.values[term] for term in foreign]).str.to_lowercase()
+            texts = pl.Series([values[term] for term in foreign]).str.to_lowercase()
             apart = texts.str.replace_all(_NO_WORD, " ").str.replace_all(_ALONE, " $0 ")
             for term, text in zip(foreign, apart.cast(pl.Binary).to_list(), strict=True):
                 pieces[term] = text
-        for term in terms.tolist():
-            pieces[term] = pieces[term].translate(_ASCII_WORDS)
 
 
 def field_keys(names: Any) -> Ints:
@@ -124,7 +123,7 @@ def field_keys(names: Any) -> Ints:
     return np.fromiter(map(_field_key, names), np.int64, len(names))
 
 
-def _read(name: str, raw: Any, role: Role, missing: Collection[str]) -> Value | None:
+def _read(name: str, raw: Any, role: Role, missing: Gaps) -> Value | None:
     if type(raw) is TimePart:
         return raw
     if role is _VALUES or raw is None:

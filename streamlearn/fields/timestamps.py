@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from itertools import compress
-from operator import itemgetter
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from streamlearn.fields.contents import groups
 from streamlearn.fields.roles import Roles
 from streamlearn.fields.survey import MAX_SURVEYED_FIELDS, Survey
 from streamlearn.fields.terms import TimePart
-from streamlearn.formats.cells import Cells, coded
+from streamlearn.formats.cells import Cells, Unread, coded
 from streamlearn.jit import Ints
 from streamlearn.records.timestamps import (
     DAY_FIRST,
@@ -21,6 +20,7 @@ from streamlearn.records.timestamps import (
     UNKNOWN,
     WEEKDAY,
     WEEKDAYS,
+    Timestamp,
     read_timestamp,
 )
 from streamlearn.records.values import folded
@@ -34,31 +34,35 @@ _NO_WEEKDAY = (
 )
 
 
+def find_timestamps(cells: Cells, roles: Roles) -> dict[int, Timestamp]:
+    """By term."""
+    fields = set(filter(roles.is_open, cells.terms.names))
+    return {
+        at: timestamp
+        for at, (name, raw) in enumerate(cells.terms if fields else ())
+        if name in fields
+        and type(raw) is str
+        and (timestamp := read_timestamp(raw))
+        and folded(raw) not in roles.missing
+    }
+
+
 def split_timestamps(
-    cells: Cells, roles: Roles, orders: dict[str, int], survey: Survey, apart: bool = False
+    cells: Cells,
+    timestamps: dict[int, Timestamp],
+    orders: dict[str, int],
+    survey: Survey,
+    apart: bool = False,
 ) -> tuple[Cells, list[str]]:
     """The cells with each timestamp as its parts, and notices.
 
     `orders` has each field's orders of day and month so far, as bits, and is brought up to date.
     With `apart`, no record tells another its order.
     """
-    fields = set(filter(roles.is_open, set(map(itemgetter(0), cells.terms))))
-    if not fields:
-        return cells, []
-    read = [
-        read_timestamp(raw) if name in fields and type(raw) is str else None
-        for name, raw in cells.terms
-    ]
-    found = [
-        at
-        for at in compress(range(len(read)), read)
-        if folded(cells.terms[at][1]) not in roles.missing
-    ]
-    if not found:
-        return cells, []
-    owners, names = coded([cells.terms[at][0] for at in found])
-    stamps = np.array([read[at] for at in found])
-    places = np.full(len(read), -1)
+    found = list(timestamps)
+    owners, names = coded(list(map(cells.terms.name, found)))
+    stamps = np.array(list(timestamps.values()))
+    places = np.full(len(cells.terms), -1)
     places[found] = np.arange(len(found))
     entries = np.flatnonzero(places[cells.codes] >= 0)
     entries = entries[~np.isin(cells.rows[entries], list(cells.faults))]
@@ -86,7 +90,7 @@ def split_timestamps(
     used[codes.ravel()[kept]] = True
     split = replace(
         cells,
-        terms=list(compress(terms, used.tolist())),
+        terms=Unread.of(list(compress(terms, used.tolist()))),
         rows=cells.rows[kept // 2],
         codes=(np.cumsum(used) - 1)[codes.ravel()[kept]],
         factors=None if cells.factors is None else cells.factors[kept // 2],

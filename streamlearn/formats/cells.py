@@ -1,10 +1,10 @@
 """The one form that every format is brought to, before anything is decided about its values."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,14 +34,39 @@ class Request:
 
 
 @dataclass
+class Unread:
+    """Term t is the value `raws[t]`, as written, of the field `names[fields[t]]`.
+
+    Few terms repeat, so that each is read about once. Names are distinct.
+    """
+
+    names: list[str]
+    fields: Ints
+    raws: list[Any]
+
+    @classmethod
+    def of(cls, terms: Collection[tuple[str, Any]]) -> Self:
+        fields, names = coded([name for name, _ in terms])
+        return cls(names, fields, [raw for _, raw in terms])
+
+    def __len__(self) -> int:
+        return len(self.raws)
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return zip(map(self.names.__getitem__, self.fields.tolist()), self.raws, strict=True)
+
+    def name(self, term: int) -> str:
+        return self.names[int(self.fields[term])]
+
+
+@dataclass
 class Cells:
     """The values of n records: columns of plain numbers, and entries for everything else."""
 
     column_names: Sequence[str]
     columns: StridedTable
     """n rows. Each cell is NaN or within `MAX_MAGNITUDE`."""
-    terms: list[tuple[str, Any]]
-    """Fields with an unread value each, and few repeats, so that each is read about once."""
+    terms: Unread
     rows: Ints
     """Each entry's record, in ascending order."""
     codes: Ints

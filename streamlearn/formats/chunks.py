@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from streamlearn.errors import BadRecord
-from streamlearn.formats.cells import Cells, Request
 from streamlearn.jit import Ints, StridedTable
 from streamlearn.records.batch import Reject
 from streamlearn.stream import Messages, Unreadable
@@ -35,12 +34,10 @@ class FileChunk:
     """The field in which the file itself gives a record's weight."""
     missing: tuple[str, ...] = ()
     """What marks a gap, if the format itself says."""
-    ask: Callable[[Request, Sequence[str]], None] | None = None
-    """Has the source read the cells of its later chunks ahead, while this one is learned.
-
-    It takes the names that a table's columns go by."""
-    ahead: tuple[Request, Sequence[str], Cells] | None = None
-    """What was asked, and this chunk's cells."""
+    ask: "Callable[[Work], None] | None" = None
+    """Has the source do some work on each of its later chunks, while this one is learned."""
+    ahead: "tuple[Work, Any] | None" = None
+    """The work that was done on this chunk, and its result."""
 
 
 @dataclass
@@ -111,3 +108,4 @@ class Table(FileChunk):
 
 
 Chunk = Table | Messages
+Work = Callable[[Chunk], Any]

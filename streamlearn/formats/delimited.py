@@ -8,11 +8,12 @@ import polars as pl
 
 from streamlearn.errors import quoted
 from streamlearn.formats.chunks import MAX_RECORD_BYTES, NOT_TEXT, SPACES, TOO_LARGE, Table
+from streamlearn.formats.count_kernel import count_by_line
 from streamlearn.formats.dialect import INDEX, Dialect
 from streamlearn.formats.numerals import COMMA, NO_NUMBERS, read_numbers
 from streamlearn.formats.rows import Row, split_row
 from streamlearn.formats.totals import Totals
-from streamlearn.jit import Ints, Mask
+from streamlearn.jit import Ints, Mask, compiled
 from streamlearn.records.batch import NO_PARTITION, Reject, position
 from streamlearn.records.options import Reading
 from streamlearn.records.values import MAX_MAGNITUDE, folded, read_text
@@ -106,16 +107,17 @@ class DelimitedReader:
         strict &= array[starts[:-1]] != _BYTE_ORDER_MARK
         if not text.isascii() and _UNDECODED.search(text.decode(errors="surrogateescape")):
             strict &= np.maximum.reduceat(array, starts[:-1]) < 128
-        separators = array == ord(self._dialect.separator)
+        separator, outside = ord(self._dialect.separator), array
         if _QUOTE in text:
             lines = pl.Series([text[:-1].decode(errors="replace")]).str.split("\n")[0]
             strict &= lines.str.contains(self._strictly_quoted).to_numpy()
             quotes = (array == _QUOTE) & np.repeat(strict, lengths)
-            separators &= ~np.logical_xor.accumulate(quotes)
-        narrow = np.min_scalar_type(lengths.max())  # which numpy sums many times faster
-        cells = np.add.reduceat(separators.view(np.uint8), starts[:-1], dtype=narrow) + 1
-        spare = (cells == self._width + 1) & separators[starts[1:] - 2] & self._dialect.trailing
-        return strict & ((cells == self._width) | spare), spare
+            outside = array * ~np.logical_xor.accumulate(quotes)
+        separators = np.empty(len(lengths), np.int64)
+        compiled(count_by_line, nogil=True)(outside, starts, separator, separators)
+        spare = (separators == self._width) & (outside[starts[1:] - 2] == separator)
+        spare &= self._dialect.trailing
+        return strict & ((separators == self._width - 1) | spare), spare
 
     def _loose_rows(self, text: bytes, odd: Mask, final: bool) -> tuple[dict[int, Row], int]:
         """The rows that start at odd lines and are not blank, and the number of lines settled."""
@@ -189,7 +191,8 @@ def _columns(dialect: Dialect, fields: tuple[str | None, ...]) -> set[int]:
 
 def _is_plain(numbers: pl.Series) -> bool:
     """Whether every cell was read as a usable number, so that its text can say no more."""
-    return bool(np.abs(numbers.to_numpy()).max(initial=0) <= MAX_MAGNITUDE)  # a null is NaN
+    values = numbers.to_numpy()  # a null is NaN
+    return bool(-MAX_MAGNITUDE <= values.min(initial=0) <= values.max(initial=0) <= MAX_MAGNITUDE)
 
 
 def _rows_spelling(frame: pl.DataFrame, cells: list[str]) -> list[int]:
@@ -197,7 +200,8 @@ def _rows_spelling(frame: pl.DataFrame, cells: list[str]) -> list[int]:
     rows = None
     for column in reversed(range(cells[0] == INDEX, len(cells))):
         found = frame.to_series(column) if rows is None else frame.to_series(column).gather(rows)
-        matches = (found.str.strip_chars().fill_null("") == cells[column]).arg_true()
+        is_it = pl.first().str.strip_chars().fill_null("") == cells[column]
+        matches = found.to_frame().select(is_it.arg_true()).to_series()
         rows = matches if rows is None else rows.gather(matches)
         if not len(rows):
             break

@@ -22,6 +22,7 @@ _CHANGE_KEYS = frozenset(
 )
 _LONGEST_EMPTY = 200
 """The bytes of an envelope with no object in it, such as a bare delete."""
+_OPENING = ord("{")
 _IN_AFTER = re.compile(r"(^|\.)after\.")
 _WITH_ROW, _WITHOUT_ROW = (b'"c"', b'"u"', b'"r"'), (b'"d"', b'"t"', b'"m"')
 _decode = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -92,7 +93,8 @@ def label_before(label: str) -> list[str]:
 
 def _may_be_wrapped(messages: Sequence[bytes | None]) -> bool:
     """Whether the keys that an envelope needs are among them, which is quick to rule out."""
-    text = b"".join([m for m in messages if m and (m.rfind(b"{") > 0 or len(m) <= _LONGEST_EMPTY)])
+    nested = [m for m in messages if m and (m.rfind(_OPENING) > 0 or len(m) <= _LONGEST_EMPTY)]
+    text = b"".join(nested)
     is_change = (b'"after' in text or b'"before' in text) and b'"op' in text
     return is_change or (b'"payload' in text and b'"schema' in text)
 

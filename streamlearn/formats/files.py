@@ -1,4 +1,4 @@
-"""A file or standard input as a source of chunks, read ahead in a thread."""
+"""A file or standard input as a source of chunks, read ahead in two threads."""
 
 import codecs
 import io
@@ -13,13 +13,10 @@ import msgspec
 from streamlearn.checkpoint.fields import FilePosition, ParquetPosition, TextPosition
 from streamlearn.errors import StreamlearnError, WrongCall, quoted
 from streamlearn.formats.avro_files import read_avro
-from streamlearn.formats.cells import Request
-from streamlearn.formats.chunks import Chunk, FileChunk
+from streamlearn.formats.chunks import Chunk, FileChunk, Work
 from streamlearn.formats.dialect import Dialect
-from streamlearn.formats.json_messages import JsonReader
 from streamlearn.formats.lines import Lines
 from streamlearn.formats.read_ahead import ReadAhead
-from streamlearn.formats.reading import read_cells
 from streamlearn.formats.text_files import QUIET_SECONDS, TextFile
 from streamlearn.records.options import Reading
 from streamlearn.stream import Json, Progress
@@ -69,7 +66,7 @@ class FileSource:
             self._position = msgspec.convert(resume, FilePosition)
         self._done: float | None = None
         self._ended = False
-        self._asked: tuple[JsonReader, Sequence[str]] | None = None
+        self._work: Work | None = None
         self._input: io.BufferedReader | Lines | None = None
         _check_encoding(encoding)
         try:
@@ -84,7 +81,7 @@ class FileSource:
             if isinstance(error, OSError):
                 raise self._unreadable(error) from error
             raise
-        self._ahead = ReadAhead(self._steps(steps), 1)
+        self._ahead = ReadAhead(self._worked_on(ReadAhead(self._steps(steps), 1)), 1)
 
     def read(self) -> Sequence[Chunk] | None:
         if not self._ended and not self._ahead.ready(QUIET_SECONDS):
@@ -110,22 +107,25 @@ class FileSource:
 
     def _steps(self, opened: Iterator[_Step] | None) -> Generator[_Step]:
         try:
-            for step in opened or self._open(None):
-                if isinstance(chunk := step[0], FileChunk):
-                    chunk.ask = self._ask
-                    if self._asked:
-                        json, names = self._asked
-                        cells = read_cells(chunk, slice(0, len(chunk.offsets)), json, names)
-                        chunk.ahead = json.request, names, cells
-                yield step
+            yield from opened or self._open(None)
         except OSError as error:
             raise self._unreadable(error) from error
         finally:
             self._close_file()
 
-    def _ask(self, request: Request, names: Sequence[str]) -> None:
-        if not self._asked or self._asked[0].request is not request or self._asked[1] != names:
-            self._asked = JsonReader(request), names
+    def _worked_on(self, steps: ReadAhead[_Step]) -> Generator[_Step]:
+        try:
+            for step in steps:
+                if isinstance(chunk := step[0], FileChunk):
+                    chunk.ask = self._ask
+                    if work := self._work:
+                        chunk.ahead = work, work(step[0])
+                yield step
+        finally:
+            steps.close(None if self.seekable else 0)
+
+    def _ask(self, work: Work) -> None:
+        self._work = work
 
     def _open(self, resume: FilePosition | None) -> Iterator[_Step]:
         raw = io.FileIO(os.dup(0) if self._path == "-" else self._path)

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from streamlearn.errors import BadRecord, quoted
-from streamlearn.formats.cells import NO_INTS, Cells, Coder, Request, Written, coded
+from streamlearn.formats.cells import NO_INTS, Cells, Coder, Request, Unread, Written, coded
 from streamlearn.formats.json_schema import Schema
 from streamlearn.formats.json_text import MAX_VALUES, load
 from streamlearn.jit import Floats, Ints
@@ -80,9 +80,8 @@ class JsonReader:
         )
         labels = _coded_as_written(lists[request.label])
         scaled = factors if misfits else None
-        return Cells(
-            names, columns, terms, rows, codes, scaled, *labels, ids, times, weights, faults
-        )
+        entries = Unread.of(terms), rows, codes, scaled
+        return Cells(names, columns, *entries, *labels, ids, times, weights, faults)
 
     def _columns(self, structs: list[Any]) -> tuple[list[str], Floats, dict[str, list[Any]]]:
         """The fields of numbers, their table, and the values of each other field."""

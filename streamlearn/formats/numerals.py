@@ -74,16 +74,17 @@ def read_numbers(
     columns = [column for column, mark in enumerate(marks) if mark != NO_NUMBERS]
     if not columns:
         return Numbers([], np.empty((len(frame), 0)), []), {}
-    cells = frame[:, columns]
-    commas = [name for name, c in zip(cells.columns, columns, strict=True) if marks[c] == COMMA]
-    # A point groups thousands there, and such a cell must not pass for a plain number.
-    swapped = pl.col(commas).str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
-    cast = cells.lazy().with_columns(swapped).cast(pl.Float64, strict=False).collect()
-    values = cast.to_numpy(writable=True)
-    doubts, notices = [], dict[str, str]()
-    for at, (before, after) in enumerate(zip(cells, cast, strict=True)):
-        name, mark = quoted(names[columns[at]]), marks[columns[at]]
-        told = {} if columns[at] in unparsed else notices
+    values = np.empty((len(frame), len(columns)), order="F")
+    doubts, notices, cells = [], dict[str, str](), frame.get_columns()
+    for at, column in enumerate(columns):
+        before = after = cells[column]
+        if marks[column] == COMMA:
+            # A point groups thousands there, and such a cell must not pass for a plain number.
+            after = after.str.replace_many([".", ","], ["_", "."])
+        after = after.cast(pl.Float64, strict=False)
+        values[:, at] = after.to_numpy()
+        name, mark = quoted(names[column]), marks[column]
+        told = {} if column in unparsed else notices
         if mark == COMMA and len(frame):
             told.setdefault(COMMA, f"Numbers with a decimal comma are read as in column {name}.")
         if after.null_count() == before.null_count():
@@ -97,7 +98,7 @@ def read_numbers(
             )
             told.setdefault("read as " + mark, notice)
         for row in rows[found["doubtful"].to_numpy()].tolist():
-            doubts.append((row, columns[at], doubt(names[columns[at]], before[row])))
+            doubts.append((row, column, doubt(names[column], before[row])))
     numbers = as_numbers(frame, columns, values)
     numbers.doubts = doubts
     return numbers, notices

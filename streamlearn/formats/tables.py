@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streamlearn.formats.cells import NO_INTS, Cells, Request
+from streamlearn.formats.cells import NO_INTS, Cells, Request, Unread, coded
 from streamlearn.formats.chunks import SPACES, WHOLE_ROW, Numbers, Table
 from streamlearn.formats.code_kernel import code_hashes
 from streamlearn.jit import Floats, Ints, StridedTable, compiled
@@ -60,13 +60,14 @@ def table_cells(table: Table, names: Sequence[str], request: Request, rows: slic
             return written_plainly(cells, values[:, numbers.columns.index(at)])
         return cells
 
+    fields, distinct = coded([names[column] for column in textual])
     chosen = list(places.values())
     span = slice(min(chosen, default=0), max(chosen, default=-1) + 1)  # which needs no copy
     label_codes, _, labels = _coded([column(request.label)], {})
     return Cells(
         [names[column] for column in places],
         values[:, span if span.stop - span.start == len(chosen) else chosen],
-        list(zip(np.array(names, object)[textual][owners].tolist(), texts, strict=True)),
+        Unread(distinct, fields[owners], texts),
         np.repeat(np.arange(len(frame)), len(textual)),
         codes,
         None,

@@ -87,15 +87,15 @@ def add_cells(units: Units, record: Record, weights: Weights) -> None:
     for first in range(0, units.state.count, MOST_PICKS):
         for extra in range(MOST_PICKS):
             for pick in range(1 + extra):
-                unit = np.uint64(first + extra)
-                picked[unit, pick] = positions[np.uint64(picks[unit, pick])]
-    # Apart from the lookups above, and with a fixed stride, this loop runs on several units at once.
-    at, scales, shifts = picked.ravel(), units.scales.ravel(), units.shifts.ravel()
+                picker = np.uint64(first + extra)
+                picked[picker, pick] = positions[np.uint64(picks[picker, pick])]
+    # With no lookups and a fixed stride, this loop runs on several units at once.
+    flat, scales, shifts = picked.ravel(), units.scales.ravel(), units.shifts.ravel()
     for unit in range(units.state.count):
         cell = np.uint64(0)
         for pick in range(MOST_PICKS):
             own = np.uint64(MOST_PICKS * unit + pick)
-            mixed = cell + np.uint64(np.int64(at[own] * scales[own] + shifts[own]))
+            mixed = cell + np.uint64(np.int64(flat[own] * scales[own] + shifts[own]))
             mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
             cell = mixed if pick <= unit & MOST_PICKS - 1 else cell
         place = np.uint64(size + unit)

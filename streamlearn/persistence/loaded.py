@@ -17,9 +17,9 @@ from streamlearn.checkpoint import encoding
 from streamlearn.checkpoint.fields import SavedDecoder
 from streamlearn.checkpoint.run import Checkpoint
 from streamlearn.errors import BadRecord, WrongCall, quoted
+from streamlearn.fields.chunk_reader import Read
 from streamlearn.fields.decoder import Chunk, Decoder
 from streamlearn.fields.labels import identity
-from streamlearn.formats.cells import Cells
 from streamlearn.jit import Floats, Ints
 from streamlearn.learner.batches import BatchSteps
 from streamlearn.learner.outcomes import Outcomes
@@ -236,12 +236,12 @@ class _Labelling(Decoder):
 
     given: _Given | None = None
 
-    def cells(self, chunk: Chunk, rows: slice) -> Cells:
-        cells = super().cells(chunk, rows)
+    def read(self, chunk: Chunk, rows: slice) -> Read:
+        read = super().read(chunk, rows)
         if given := self.given:
             own = np.array(chunk.offsets[rows], np.int64) - given.first
-            cells.label_codes, cells.labels = given.codes[own], given.labels
-        return cells
+            read.cells.label_codes, read.cells.labels = given.codes[own], given.labels
+        return read
 
     def decode(self, chunk: Chunk) -> Iterator[Batch]:
         given = self.given

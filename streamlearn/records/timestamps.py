@@ -47,7 +47,7 @@ _NO_DATE = UNKNOWN, UNKNOWN, 0
 
 def read_timestamp(text: str) -> Timestamp | None:
     """None unless the text is a date, a time of day, or both."""
-    if not (found := _TIMESTAMP.fullmatch(text.strip())):
+    if text.isalpha() or not (found := _TIMESTAMP.fullmatch(text.strip())):
         return None
     date, hour, half, year = found.groups()
     if not date and (year or not hour):

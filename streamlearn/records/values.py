@@ -1,7 +1,7 @@
 """What a value means: a number, a category, several tags, or nothing."""
 
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -16,7 +16,6 @@ from streamlearn.records.timestamps import time_parts
 MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
 MAX_NESTING = 32
 MAX_PARENT_CHARACTERS = 500  # the name of a list or object is repeated for each value in it
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "-nan", "+nan", "null", "<na>", "\\n"})
 MINUS_SIGN = "\u2212"
 BOOLEANS = {"false": 0.0, "true": 1.0}
 
@@ -38,6 +37,16 @@ _NUMBER_STARTS = f"0123456789+-.{MINUS_SIGN}iItTfF"  # and those of infinity, tr
 _HEXADECIMAL = re.compile(r"\d\d+e\d+|\de\d{4,}")
 _SPARK_VECTOR = frozenset({"type", "size", "indices", "values"})
 _MOST_ZEROS = 256
+
+
+class Gaps(frozenset[str]):
+    """The texts that mark a gap, folded."""
+
+    def __init__(self, _: Iterable[str]) -> None:
+        self.longest = max(map(len, self))
+
+
+MISSING = Gaps({"", "?", "na", "n/a", "#n/a", "nan", "-nan", "+nan", "null", "<na>", "\\n"})
 
 
 class Numeral(str):
@@ -63,18 +72,19 @@ def folded(text: str) -> str:
     return text.strip().casefold()
 
 
-def gap_marks(given: Collection[str]) -> frozenset[str]:
+def gap_marks(given: Collection[str]) -> Gaps:
     """The texts that mark a gap: the empty one and those given, or else the usual ones."""
-    return frozenset({"", *map(folded, given)}) if given else MISSING
+    return Gaps({"", *map(folded, given)}) if given else MISSING
 
 
-def read_name(text: str, missing: Collection[str] = MISSING) -> str | None:
+def read_name(text: str, missing: Gaps = MISSING) -> str | None:
     """The text without padding, or None if it marks a gap."""
     text = text.strip()
-    return None if text.casefold().replace(MINUS_SIGN, "-") in missing else text
+    is_gap = len(text) <= missing.longest and text.casefold().replace(MINUS_SIGN, "-") in missing
+    return None if is_gap else text
 
 
-def read_text(text: str, missing: Collection[str] = MISSING) -> float | str | None:
+def read_text(text: str, missing: Gaps = MISSING) -> float | str | None:
     """The number that a text spells, or else what `read_name` gives."""
     if (name := read_name(text, missing)) is None:
         return None
@@ -97,7 +107,7 @@ def read_id(text: str) -> int | float | str | None:
     return number if repr(number) == text else text
 
 
-def read_value(field: Hashable, value: Any, missing: Collection[str] = MISSING) -> Value | None:
+def read_value(field: Hashable, value: Any, missing: Gaps = MISSING) -> Value | None:
     """What one of a record's `leaves` means, or None if it is missing. Raises `BadRecord`."""
     meant = read_text(value, missing) if isinstance(value, str) else value
     if meant is None or isinstance(meant, str):

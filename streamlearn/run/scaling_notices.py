@@ -27,7 +27,7 @@ class ScalingNotices:
 
     def tell(self, learner: Learner, outcomes: Outcomes) -> None:
         """The learner must have named its rows."""
-        for row in (outcomes.events % 4).nonzero()[0].tolist():
+        for row in (outcomes.events & 3 > 0).nonzero()[0].tolist():
             field, event = divmod(int(outcomes.events[row]), 4)
             if len(self._told) >= MOST_NOTICES:
                 return
