@@ -124,9 +124,10 @@ def best(weights: Weights, lane: int, other_than: int) -> int:
     """The label with the highest score. A tie goes to the first, so 0 scores as negative."""
     scores = weights.scores
     found = int(other_than == 0)
+    top = scores[lane, found]
     for label in range(found + 1, weights.state.labels):
-        if scores[lane, label] > scores[lane, found] and label != other_than:
-            found = label
+        if scores[lane, np.uint64(label)] > top and label != other_than:
+            found, top = label, scores[lane, np.uint64(label)]
     return found
 
 

@@ -1,7 +1,7 @@
 """One record at a time: a dict in, a single row of `Rows` out."""
 
 import struct
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from streamlearn.errors import BadRecord, quoted
 from streamlearn.jit import Ints, compiled
 from streamlearn.records.keys import category_key, category_name, number_key
 from streamlearn.records.rows_kernel import Record, Rows, RowsState, fingerprint
-from streamlearn.records.values import flatten
+from streamlearn.records.values import MAX_MAGNITUDE, flatten, leaves, read_leaf
 
 _NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _UNCHANGING_TYPES = _NUMBER_TYPES | {str, type(None)}
@@ -59,7 +59,7 @@ class DictRow:
         """A record is usually read twice, to predict and to learn, so the last one is kept."""
         items = [*x.items()] if _UNCHANGING_TYPES.issuperset(map(type, x.values())) else None
         if items is None or items != self._last[0]:
-            self._last = items, dict(_features(x))
+            self._last = items, _features(x)
         return self._last[1]
 
     def fingerprint(self, x: Mapping[Any, Any]) -> int:
@@ -118,20 +118,35 @@ def _name(feature: Hashable) -> Hashable:
     return category_name(*feature) if isinstance(feature, _Category) else feature
 
 
-def _features(x: Mapping[Any, Any]) -> Iterator[tuple[Hashable, float]]:
-    for field, value in flatten(x).items():
+def _features(x: Mapping[Any, Any]) -> dict[Hashable, float]:
+    features: dict[Hashable, float] = {}
+    for field, leaf in leaves(x).items():
+        if type(leaf) is float and abs(leaf) <= MAX_MAGNITUDE:
+            features[field] = leaf
+        else:
+            features |= (_text_features if type(leaf) is str else _leaf_features)(field, leaf)
+    return features
+
+
+def _leaf_features(field: Hashable, leaf: Any) -> dict[Hashable, float]:
+    features: dict[Hashable, float] = {}
+    for name, value in read_leaf(field, leaf).items():
         if isinstance(value, float):
-            yield field, value
+            features[name] = value
         else:
             for text in (value,) if isinstance(value, str) else value:
-                yield _category(field, text), 1.0
+                features[_category(name, text)] = 1.0
+    return features
+
+
+_text_features = lru_cache(maxsize=1 << 15, typed=True)(_leaf_features)
 
 
 def named_values(x: Mapping[Any, Any]) -> list[tuple[Hashable, float]]:
     """A record's features by name, with a 1 for each category and tag."""
-    return [(_name(feature), value) for feature, value in _features(x)]
+    return [(_name(feature), value) for feature, value in _features(x).items()]
 
 
 def keyed_values(x: Mapping[Any, Any]) -> list[tuple[int, Hashable, float]]:
     """The same, each with its key first."""
-    return [(_key(feature), _name(feature), value) for feature, value in _features(x)]
+    return [(_key(feature), _name(feature), value) for feature, value in _features(x).items()]

@@ -108,12 +108,13 @@ def _split_array(table: Any) -> _Split:
 def _split_frame(frame: Any) -> _Split:
     numbers, others = {}, {}
     for column in frame.iter_columns():
-        if column.dtype.is_numeric() or column.dtype == nw.Boolean:
-            numbers[column.name] = column.cast(nw.Float64).to_numpy()
+        if (kind := column.dtype).is_numeric() or kind == nw.Boolean:
+            floats = column if kind == nw.Float64 else column.cast(nw.Float64)  # a cast is slow
+            numbers[column.name] = floats.to_numpy()
         else:
             cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
             others[column.name] = [None if missing else cell for cell, missing in cells]
-            if isinstance(column.dtype, nw.Categorical | nw.Enum):  # names, even if they are digits
+            if isinstance(kind, nw.Categorical | nw.Enum):  # names, even if they are digits
                 others[column.name] = [_as_category(cell) for cell in others[column.name]]
     matrix = np.array(list(numbers.values()), np.float64).reshape(len(numbers), len(frame))
     return list(numbers), matrix.T, others

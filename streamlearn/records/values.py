@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
-from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -139,30 +138,27 @@ def unusable_number(field: Hashable, value: object) -> BadRecord:
 
 
 def flatten(record: Mapping[Any, Any]) -> dict[Hashable, Value]:
-    """A record's values by field, without the missing ones. Raises `BadRecord`.
+    """A record's values by field, without the missing ones. Raises `BadRecord`."""
+    return {
+        name: value
+        for field, leaf in leaves(record).items()
+        for name, value in read_leaf(field, leaf).items()
+    }
+
+
+def read_leaf(field: Hashable, leaf: Any) -> dict[Hashable, Value]:
+    """As `read_value`, by field, for a record that comes alone. A code stays text.
 
     A timestamp in a field `when` comes as the tags `when.hour` and `when.weekday`.
     """
-    flat: dict[Hashable, Value] = {}
-    for field, leaf in leaves(record).items():
-        if type(leaf) not in _SCALARS and isinstance(leaf, _TIME_TYPES):
-            leaf = str(leaf) if leaf == leaf else None
-        value = _read_leaf(field, leaf) if isinstance(leaf, str) else read_value(field, leaf)
-        if isinstance(value, dict):
-            for part, name in value.items():
-                flat.setdefault(f"{_text(field)}.{part}", (name,))
-        elif value is not None:
-            flat[field] = value
-    return flat
-
-
-@lru_cache(maxsize=1 << 12)
-def _read_leaf(field: Hashable, text: str) -> Value | dict[str, str] | None:
-    """As `read_value`, but a code stays text and a timestamp gives its parts."""
-    value = read_value(field, text)
-    if LEADING_ZERO.fullmatch(text):
-        return text.strip()
-    return (isinstance(value, str) and time_parts(value)) or value
+    if type(leaf) not in _SCALARS and isinstance(leaf, _TIME_TYPES):
+        leaf = str(leaf) if leaf == leaf else None
+    value = read_value(field, leaf)
+    if isinstance(leaf, str) and LEADING_ZERO.fullmatch(leaf):
+        value = leaf.strip()
+    elif isinstance(value, str) and (parts := time_parts(value)):
+        return {f"{_text(field)}.{part}": (name,) for part, name in parts.items()}
+    return {} if value is None else {field: value}
 
 
 def is_plain(text: str) -> bool:
@@ -185,7 +181,10 @@ def leaves(record: Mapping[Any, Any], whole: Collection[Hashable] = ()) -> dict[
     """
     flat: dict[Hashable, Any] = {}
     for field, value in record.items():
-        _add(flat, field, value, whole, 1)
+        if type(value) in _SCALARS and field not in flat:
+            flat[field] = value
+        else:
+            _add(flat, field, value, whole, 1)
     return flat
 
 

@@ -38,11 +38,10 @@ def test_a_perceptron_that_is_right_changes_none_of_its_weights(seed, labels):
     for label in range(labels):
         model.learn_one({}, label)
     for x, y in dirty(seed, labels):
-        model.predict_one(x)
-        both = model.learner.model.line, model.learner.model.curves
-        right = tuple(weights.scores[RAW].argmax() == y for weights in both)
         before = raw_weights(model)
         model.learn_one(x, y)
+        both = model.learner.model.line, model.learner.model.curves
+        right = tuple(weights.scores[RAW].argmax() == y for weights in both)  # before the update
         assert tuple(map(np.array_equal, before, raw_weights(model))) == right
         outcomes.add(right)
     assert len(outcomes) == 4
