@@ -30,8 +30,8 @@ LABEL_FADE, FIRST_LABEL_COUNT = 1 - 1 / 20_000, 10.0
 LEAD_FADING, MOST_IMPORTANCE = 0.001, 100.0
 FEWEST_TESTS = 200
 """The records that it takes to compare the line with the curves."""
-FAR_BEHIND, USUAL_HORIZON, FIRST_REST = -4.0, 20_000, 100_000
-"""Curves whose lead has long been below the first of these rest, after so many records."""
+USUAL_HORIZON, LEAST_GAP, EVIDENCE = 20_000, 4.0, 4e6
+"""The curves rest while they usually trail by that gap, and gap times records reaches this."""
 TURN, TURNS = 128, 8
 """Resting curves take part in one run of `TURN` records in every `TURNS`."""
 LOPSIDED = 4.0
@@ -132,8 +132,8 @@ def step_rows(addresses: Ints, start: int, stop: int) -> int:
 @inner
 def _curves_take_part(model: Model) -> bool:
     """Where a line does better, learning every record twice would more than double the cost."""
-    seen = model.line.state.seen
-    resting = model.state.usual_lead < FAR_BEHIND and seen >= FIRST_REST
+    seen, gap = model.line.state.seen, -model.state.usual_lead
+    resting = gap > LEAST_GAP and gap * seen > EVIDENCE
     return bool(model.state.curves) and not (resting and seen // TURN % TURNS > 0)
 
 

@@ -168,3 +168,28 @@ def test_the_units_go_to_the_fields_that_usually_have_one_value(dirt):
         model.learn_one(x, y)
     assert np.mean(hits[-2000:]) > 0.97
     model.learner.saved().check()
+
+
+def test_curves_rest_on_a_long_straight_stream_and_take_over_when_it_bends():
+    X, y = gaussian(500_000, 10, seed=1, flipped=0.03)
+    model, line = full_model(), default_model(balance=True)
+    for either in model, line:
+        either.learn_many(X[:400_000], y[:400_000])
+    curves = model.learner.model.curves.state
+    before = curves.seen
+    model.learn_many(X[400_000:], y[400_000:])
+    line.learn_many(X[400_000:], y[400_000:])
+    assert curves.seen - before == pytest.approx(100_000 / 8, rel=0.02)
+    assert model.weights == line.weights
+
+    model = pickle.loads(pickle.dumps(model))
+    ring = np.hypot(X[:, 0], X[:, 1]) > 1.2
+    model.learn_many(X[:30_000], ring[:30_000])
+    assert (model.predict_many(X[-5000:]) == ring[-5000:]).mean() > 0.85
+
+
+def test_curves_never_rest_while_a_label_is_rare():
+    X, _ = gaussian(500_000, 10, seed=1)
+    model = full_model()
+    model.learn_many(X, (X[:, 0] > 1.3) ^ (np.random.default_rng(2).random(len(X)) < 0.02))
+    assert model.learner.model.curves.state.seen == len(X)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from streamlearn import Perceptron
-from tests.streams import default_model, gaussian, states, watch, watch_array
+from streamlearn import Monitor, Perceptron
+from tests.streams import default_model, full_model, gaussian, states, watch, watch_array
 
 each_model = pytest.mark.parametrize("make", [Perceptron, default_model])
 
@@ -98,3 +98,25 @@ def test_noise_that_creeps_up_is_a_drift(count):
     X, y = gaussian(count, 5, seed=0)
     y ^= np.random.default_rng(1).random(count) < np.linspace(0, 0.4, count)
     assert drifts(watch_array(default_model(), X, y)[1])[0] < 0.6 * count
+
+
+@pytest.mark.parametrize("provable", [True, False])
+def test_a_long_run_gives_the_same_events_wherever_its_batches_end(provable):
+    """Past record 100,000 the learner runs ahead of the monitor, up to a batch's end."""
+    X, y = gaussian(190_000, 4, seed=3, flipped=0.05)
+    for change in (104_321, 131_000):
+        y[change:] ^= True
+    runs = []
+    for size in (len(X), 7001, 100):
+        monitor, events = Monitor(full_model(hidden=0 if provable else 2)), []
+        for start in range(0, len(X), size):
+            monitor.learn_many(X[start : start + size], y[start : start + size])
+            events += monitor.pop_events()
+            if start + size == 135_000:
+                assert monitor.report()["margin_bound"] is None
+        runs.append((events, monitor.report()))
+    assert runs[0] == runs[1] == runs[2]
+    events, report = runs[0]
+    assert [at // 1000 for at in drifts(events)][:1] == [104] and max(drifts(events)) > 131_000
+    assert states(events)[-1] == ("cycling" if provable else "stalled")
+    assert report["margin_bound"] > 0
