@@ -170,6 +170,7 @@ class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
             metrics_enabled=False,
             partition_assignment_strategy=[RangePartitionAssignor],
             request_timeout_ms=int(timeout * 1000),
+            retry_backoff_ms=10,  # it also sleeps this long if a fetch ends just as a poll begins
             session_timeout_ms=client.SESSION_MS,
         )
         if role.member:
