@@ -28,13 +28,13 @@ class Worker:
         self.rebalances = []
         self.owned = frozenset()
         self.read = {}
-        self.shut_out = self.was_shut_out = False
 
     def run(self, broker, client, topic):
         with (
             connected(broker, client) as cluster,
             closing(Reader(cluster, topic, topic, member=True)) as member,
         ):
+            self.member = member
             while not self.stop.is_set():
                 for chunk in member.fetch(0.01, 1, {}, False):
                     self.read[chunk.partition] += chunk.offsets
@@ -45,8 +45,6 @@ class Worker:
                     self.rebalances.append(rebalance)
                     assert member.fetch(0, 1, {}, False) == [], "nothing is read before a seek"
                     member.seek(TopicPosition(topic, None, dict.fromkeys(self.owned, RESTORED)))
-                self.shut_out = member.shut_out
-                self.was_shut_out |= self.shut_out
                 time.sleep(0.05)
 
     def has_read(self, partitions, end):
@@ -103,10 +101,10 @@ def test_members_rejoin_when_every_broker_that_they_knew_has_gone(private_broker
             settings = broker.folder / "server.properties"
             settings.write_text(settings.read_text().replace(old, new))
             broker.address = new
+            kafka.wait_until(lambda: first.member.shut_out and second.member.shut_out)
             broker.start()
             kafka.produce(broker, topic, numbered(6))
-            for worker in (first, second):
-                kafka.wait_until(lambda it=worker: it.was_shut_out and not it.shut_out)
+            kafka.wait_until(lambda: not (first.member.shut_out or second.member.shut_out))
             kafka.wait_until(lambda: first.has_read(1, end=12) or second.has_read(1, end=12))
 
 
