@@ -42,6 +42,8 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # A division by zero gives NaN, and so needs no check. Wrappers take long to compile.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+_KEPT = "Each part is compiled when it is first needed, and kept for later runs."
+_NOT_KEPT = "To keep the result for later runs, set NUMBA_CACHE_DIR to a folder you can write."
 
 log = logging.getLogger(__name__)
 _compilations = itertools.count()
@@ -73,7 +75,8 @@ def _compile(function: Callable[..., Any], nogil: bool) -> Callable[..., Any]:
         dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
     folder = dispatcher.stats.cache_path
     if not (folder and any(Path(folder).glob(f"*{digest}*"))) and not next(_compilations):
-        log.info("Compiling for this machine: about 15 seconds, on the first run only.")
+        later = _KEPT if folder else _NOT_KEPT
+        log.info("Compiling for this machine: about 15 seconds or less. %s", later)
     try:
         dispatcher.compile(signature)
     except Exception:  # a damaged cache, which this empties; any other fault comes again

@@ -1,16 +1,19 @@
 """The docs say what the product does: their examples run, and their generated pages are current."""
 
 import doctest
+import itertools
 import json
 import re
+import runpy
 import shlex
 from pathlib import Path
 
+import numba
 import pytest
 from click.testing import CliRunner
 
 from scripts.refresh_docs import PAGES
-from streamlearn import Monitor, Perceptron
+from streamlearn import Monitor, Perceptron, jit
 from streamlearn.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -49,6 +52,24 @@ def test_the_readmes_output_is_the_demos():
     summaries = re.findall(r'^{"event":"summary".*', output, re.MULTILINE)
     assert title in output
     assert json.loads(summaries[1])["message"] == " ".join(verdict)
+
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
+def test_the_compile_notice_says_whether_the_result_is_kept(tmp_path, monkeypatch, caplog):
+    def notice(scope):
+        monkeypatch.setattr(jit, "_compilations", itertools.count())  # as in a new process
+        caplog.clear()
+        assert jit.compiled(scope["kernel"])(1) == 2
+        return caplog.text
+
+    monkeypatch.setattr(jit.log, "handlers", [caplog.handler])
+    caplog.set_level("INFO", jit.log.name)
+    source, path = "def kernel(x: int) -> int:\n    return x + 1\n", tmp_path / "kernels.py"
+    path.write_text(source)
+    assert "when it is first needed, and kept" in notice(runpy.run_path(path, run_name=__name__))
+    assert notice(runpy.run_path(path, run_name=__name__)) == ""
+    exec(source, without_a_file := {})  # which numba has nowhere to cache
+    assert "set NUMBA_CACHE_DIR" in notice(without_a_file)
 
 
 def test_the_readmes_file_commands_run(tmp_path, monkeypatch):
