@@ -85,7 +85,7 @@ def test_a_rare_event_is_scored_served_and_rolled_back(broker):
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     text = (GUIDES / "rare-event.md").read_text(encoding="utf-8")
-    assert "$ python -m scripts.kafka_broker --port 9092\n" in text
+    assert "$ python -m scripts.kafka_broker --port 9092\n127.0.0.1:9092\n" in text
     text = re.sub(r"(?<=[ :])8000\b", str(port), text).replace("127.0.0.1:9092", broker.address)
     (past,), (today,), *_, (mended,), _ = follow(text)
     assert past["serving"] == "curves"
