@@ -1,4 +1,4 @@
-"""One Apache Kafka process, broker or controller, run from jars that Maven fetches once."""
+"""Java servers run from jars that Maven fetches once, and the one that is an Apache Kafka node."""
 
 import contextlib
 import fcntl
@@ -17,6 +17,8 @@ from typing import Self
 KAFKA_VERSION = "4.3.1"
 HOST = "127.0.0.1"
 START_SECONDS = 120
+_JAVA = ("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+"""The quick compiler and the simple collector start sooner and leave clients more CPU."""
 POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>streamlearn</groupId><artifactId>broker</artifactId><version>1</version>
@@ -80,44 +82,41 @@ def free_ports(count: int) -> list[int]:
         return [listener.getsockname()[1] for listener in listeners]
 
 
-class KafkaNode:
-    """Leaving a `with` block kills it and drops its data.
+class JavaServer:
+    """It serves within a `with` block. Leaving that kills it and drops its `folder`."""
 
-    `properties` may be changed until the first start. `logins` are SCRAM users, as NAME, PASSWORD.
-    """
+    name: str
+    ready: str
+    """What it logs once it serves."""
 
-    def __init__(self, cluster_id: str, logins: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(self) -> None:
         require("java", "Java 17 or newer (Debian: default-jre-headless)")
-        self._jars = fetch_jars()
-        self._cluster_id, self._logins = cluster_id, logins
         self._scratch = tempfile.TemporaryDirectory(prefix="streamlearn-kafka-")
         self._process: subprocess.Popen[bytes] | None = None
         self._frozen = False
         self.folder = Path(self._scratch.name)
         self.log = self.folder / "broker.log"
-        self.properties: dict[str, object] = {"log.dirs": "data"}
+
+    def _prepare(self) -> list[str]:
+        """Make `folder` ready for a start, and return the arguments for `java`."""
+        raise NotImplementedError
 
     def start(self) -> None:
-        """Return once the broker serves. After `stop` or `kill` it has its data and ports again."""
+        """Return once it serves. After `stop` or `kill` it has its folder and ports again."""
         if self._process is not None:
             return
-        if not (self.folder / "data").exists():
-            self._format()
+        command = [*_JAVA, *self._prepare()]
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
-                self._java("-Xmx512m", "-Dlog4j2.level=INFO", "kafka.Kafka", "server.properties"),
-                cwd=self.folder,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
         deadline = time.monotonic() + START_SECONDS
-        while "Kafka Server started" not in (said := self.log.read_text(errors="replace")):
+        while self.ready not in (said := self.log.read_text(errors="replace")):
             if self._process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
                 causes = [line for line in said.splitlines() if "Exception" in line]
                 raise BrokerUnavailable(
-                    f"Kafka did not start in {self.folder}: {causes[-1] if causes else said}"
+                    f"{self.name} did not start in {self.folder}: {causes[-1] if causes else said}"
                 )
             time.sleep(0.05)
 
@@ -148,11 +147,11 @@ class KafkaNode:
     @property
     def pid(self) -> int:
         if self._process is None:
-            raise BrokerUnavailable("The broker is not running.")
+            raise BrokerUnavailable(f"{self.name} is not running.")
         return self._process.pid
 
     def wait(self) -> None:
-        """Block for as long as the broker runs."""
+        """Block for as long as it runs."""
         if self._process is not None:
             self._process.wait()
 
@@ -177,10 +176,25 @@ class KafkaNode:
             self._process.wait()
             self._process, self._frozen = None, False
 
-    def _java(self, *arguments: str) -> list[str]:
-        # The quick compiler and the simple collector start sooner and leave clients more CPU.
-        light = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-        return ["java", *light, "-cp", f"{self._jars}/*", *arguments]
+
+class KafkaNode(JavaServer):
+    """A broker or a controller.
+
+    `properties` may be changed until the first start. `logins` are SCRAM users, as NAME, PASSWORD.
+    """
+
+    name, ready = "Kafka", "Kafka Server started"
+
+    def __init__(self, cluster_id: str, logins: Sequence[tuple[str, str]] = ()) -> None:
+        super().__init__()
+        self._jars = "-cp", f"{fetch_jars()}/*"
+        self._cluster_id, self._logins = cluster_id, logins
+        self.properties: dict[str, object] = {"log.dirs": "data"}
+
+    def _prepare(self) -> list[str]:
+        if not (self.folder / "data").exists():
+            self._format()
+        return [*self._jars, "-Xmx512m", "-Dlog4j2.level=INFO", "kafka.Kafka", "server.properties"]
 
     def _format(self) -> None:
         lines = [f"{name}={value}\n" for name, value in self.properties.items()]
@@ -191,4 +205,4 @@ class KafkaNode:
             for bits in (256, 512)
         ]
         options = [f"--cluster-id={self._cluster_id}", "--config=server.properties", *users]
-        run(*self._java("kafka.tools.StorageTool", "format", *options), cwd=self.folder)
+        run(*_JAVA, *self._jars, "kafka.tools.StorageTool", "format", *options, cwd=self.folder)

@@ -9,22 +9,10 @@ Confluent's API and keeps its schemas in memory only.
 import argparse
 import contextlib
 import signal
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
-from typing import Self
 
-from scripts.kafka_node import (
-    HOST,
-    START_SECONDS,
-    BrokerUnavailable,
-    fetched,
-    free_ports,
-    require,
-    run,
-)
+from scripts.kafka_node import HOST, BrokerUnavailable, JavaServer, fetched, free_ports, run
 
 VERSION = "2.3.1.Final"
 _APP = f"apicurio-registry-app-{VERSION}"
@@ -37,50 +25,20 @@ def _fetch(folder: Path) -> None:
     run("tar", "xzf", f"../{_APP}-all.tar.gz", cwd=folder / "jars")
 
 
-class SchemaRegistry:
-    """It serves at `url` within a `with` block."""
+class SchemaRegistry(JavaServer):
+    """It serves at `url`. Each start has no schemas, and gives out ids from 1."""
+
+    name, ready = "The schema registry", "Listening on"
 
     def __init__(self, port: int | None = None) -> None:
-        require("java", "Java 17 or newer (Debian: default-jre-headless)")
+        super().__init__()
         self._jar = fetched(_APP, _fetch) / f"{_APP}-runner.jar"
         self.port = port or free_ports(1)[0]
         self.url = f"http://{HOST}:{self.port}/apis/ccompat/v6"
-        self._running = contextlib.ExitStack()
 
-    def start(self) -> None:
-        """Return once it serves. It starts with no schemas, and gives out ids from 1."""
-        folder = Path(self._running.enter_context(tempfile.TemporaryDirectory()))
-        light = ["-Xmx400m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    def _prepare(self) -> list[str]:
         place = [f"-Dquarkus.http.host={HOST}", f"-Dquarkus.http.port={self.port}"]
-        with (folder / "log").open("wb") as log:
-            self.process = subprocess.Popen(
-                ["java", *light, *place, f"-Djava.io.tmpdir={folder}", "-jar", self._jar],
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
-        self._running.callback(self.process.wait)
-        self._running.callback(self.process.kill)
-        deadline = time.monotonic() + START_SECONDS
-        while "Listening on" not in (said := (folder / "log").read_text(errors="replace")):
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                raise BrokerUnavailable(f"The schema registry did not start: {said[-2000:]}")
-            time.sleep(0.05)
-
-    def kill(self) -> None:
-        self._running.close()
-
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.kill()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.kill()
+        return ["-Xmx400m", *place, f"-Djava.io.tmpdir={self.folder}", "-jar", str(self._jar)]
 
 
 def main() -> None:
@@ -92,7 +50,7 @@ def main() -> None:
     try:
         with contextlib.suppress(KeyboardInterrupt), SchemaRegistry(port) as registry:
             print(registry.url, flush=True)
-            registry.process.wait()
+            registry.wait()
             sys.exit("The schema registry has stopped.")
     except BrokerUnavailable as error:
         sys.exit(str(error))
