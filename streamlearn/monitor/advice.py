@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from streamlearn.checkpoint.monitor import SavedTally
 from streamlearn.errors import listed
-from streamlearn.learner.model_kernel import FEWEST_TESTS
+from streamlearn.learner.calibration_kernel import VERY_RARE
+from streamlearn.learner.model_kernel import FEWEST_TESTS, LOPSIDED
 from streamlearn.monitor.verdict import CONVERGED, LEARNING, Verdict
 
-RARE_SHARE = 1 / 17
+BY_LOSS_SHARE = 1 / (1 + LOPSIDED * VERY_RARE)
+"""With a label under this share, log loss and not errors decides what is served."""
 CLEAR_DEVIATIONS, CLEAR_SHARE = 3.0, 0.1
 """The curves do better if they mend this share of the line's errors, by more than chance would."""
 
@@ -50,7 +52,7 @@ def cure(tally: SavedTally, has_curves: bool | None, serving_curves: bool) -> st
         return (
             f"The boundary bends: the curves {verb} {_both(curves, line, 'where the line gets')}."
         )
-    if min(tally.scores.sum(axis=1)) < tally.scores.sum() * RARE_SHARE:
+    if min(tally.scores.sum(axis=1)) < tally.scores.sum() * BY_LOSS_SHARE:
         better = "curves give" if serving_curves else "line gives"
         return f"A label is rare, and the {better} it the better scores: rank by those."
     return (
