@@ -1,7 +1,7 @@
 """Where a served model comes from: a checkpoint, or a group's state topic."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +10,8 @@ from streamlearn.broker.settings import Connection
 from streamlearn.checkpoint import file
 from streamlearn.checkpoint.run import Checkpoint
 from streamlearn.errors import StreamlearnError
-from streamlearn.group.report import group_checkpoint
-from streamlearn.group.state_topic import StateReader, state_topic_of
+from streamlearn.group.inspection import checkpoint_of, open_state
+from streamlearn.group.state_topic import StateReader
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ class Group:
 Origin = Path | Group
 
 
-def open_source(origin: Origin, stopping: Callable[[], bool]) -> "FileSource | GroupSource":
+def open_source(origin: Origin, stopping: Callable[[], bool]) -> "CheckpointSource | GroupSource":
     """Its `changed` gives the model, or None if all is as at its last call, good or bad."""
     if isinstance(origin, Path):
-        return FileSource(origin)
+        return CheckpointSource(origin)
     return GroupSource(Cluster(origin.connection, stopping), origin.name)
 
 
-class FileSource:
+class CheckpointSource:
     """A checkpoint is replaced by renaming, so a reader needs no lock and delays no writer."""
 
     def __init__(self, path: Path) -> None:
@@ -53,14 +53,12 @@ class GroupSource:
 
     def __init__(self, cluster: Cluster, group: str) -> None:
         self._cluster, self._group = cluster, group
-        self._topic = state_topic_of(group)
         self._state: StateReader | None = None
         self._seen = -1
-        self._open = ExitStack()
 
     def changed(self) -> Checkpoint | None:
         try:
-            state = self._state or self._connect()
+            state = self._state = self._state or open_state(self._cluster, self._group)
             state.catch_up()
         except StreamlearnError:
             self._forget()  # the topic may come back, as another one
@@ -70,22 +68,9 @@ class GroupSource:
             return None
         for fault in state.faults.values():
             raise fault
-        if not state.snapshots:
-            raise self._missing()
-        return group_checkpoint([snapshot for _, snapshot in sorted(state.snapshots.items())])
+        return checkpoint_of(self._cluster, state)
 
     def _forget(self) -> None:
-        self._state, self._seen = None, -1
-        self._open.close()
-
-    def _connect(self) -> StateReader:
-        if self._cluster.find_topic(self._topic) is None:
-            raise self._missing()
-        self._state = self._open.enter_context(closing(StateReader(self._cluster, self._group)))
-        return self._state
-
-    def _missing(self) -> StreamlearnError:
-        return StreamlearnError(
-            f"{self._cluster.name} has no state of group {self._group} in a topic {self._topic}. "
-            "Check the name, or start the group with `streamlearn consume --group`."
-        )
+        state, self._state, self._seen = self._state, None, -1
+        if state:
+            state.close()
