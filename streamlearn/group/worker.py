@@ -24,7 +24,7 @@ from streamlearn.group.team import Team
 from streamlearn.run import models
 from streamlearn.run.loop import Loop
 from streamlearn.run.options import RunOptions, one_by_one
-from streamlearn.run.session import next_report
+from streamlearn.run.session import next_report, report_event
 from streamlearn.stream import Json, Progress, Sink
 
 log = logging.getLogger(__name__)
@@ -76,8 +76,7 @@ class Worker:
             sessions = [partition.session for partition in self._team.partitions.values()]
             if ended:
                 for session in sessions:
-                    for notice in session.decoder.finish():
-                        log.info("%s", notice)
+                    session.mention_fields()
                 if self.records or not self.report().get("late_labels", {}).get("waiting"):
                     self._loop.check_learned(sessions, self.records)
         self._loop.emit_summary(self.report(), sessions)
@@ -120,15 +119,13 @@ class Worker:
     def emit_news(self) -> None:
         reported, self._reported = self._reported, (self.records, self.rows)
         if reported != self._reported:
-            report = self.report()
-            del report["witness"], report["period"], report["suspects"]  # long, and told elsewhere
-            self._loop.emit({"event": "report"} | report)
+            self._loop.emit(report_event(self.report()))
 
     def report(self) -> Json:
         return group_report(self._team.states()) | {"owned": sorted(self._team.partitions)}
 
     def weights(self) -> Json:
-        model = models.build(self._origin.model_options, None)
+        model = models.build(self._origin.model_options)
         model.learner.load(group_learner(self._team.states()))
         return models.weights(model)
 

@@ -108,7 +108,7 @@ class Runner:
 
     def run(self, source: Source[Chunk], again: Callable[[], Source[Chunk]] | None = None) -> None:
         """`again` opens the input afresh for each further pass. Sources are closed here."""
-        session = self._session
+        session, learning = self._session, self._session.run_options.learning
         while True:
             with closing(source):
                 self._source = source
@@ -122,13 +122,9 @@ class Runner:
             source = again()
         if not ended and self._store:
             log.info("Stopped and saved. The same command goes on from here.")
-        elif (
-            not ended
-            and session.run_options.learning
-            and any(s.wants_predictions for s in session.sinks)
-        ):
+        elif not ended and learning and any(sink.wants_predictions for sink in session.sinks):
             log.warning("Stopped early, so the predictions end at record %s.", f"{session.rows:,}")
-        if session.run_options.learning:
+        if learning:
             self._loop.emit_summary(session.report(), [session])
 
     def save(self, source: Source[Chunk], wait: bool = True) -> None:
@@ -201,8 +197,7 @@ class Runner:
     def _check_learned(self) -> None:
         session = self._session
         if not session.watch.passes:
-            for notice in session.decoder.finish():
-                log.info("%s", notice)
+            session.mention_fields()
         waiting = not session.records and session.report().get("late_labels", {}).get("waiting")
         if session.run_options.learning and not waiting:
             self._loop.check_learned([session], session.records)

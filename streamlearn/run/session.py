@@ -36,6 +36,13 @@ def next_report(records: int, every: int | None) -> int:
     return int((records // every + 1) * every)
 
 
+def report_event(report: Json) -> Json:
+    """Without the fields that are long, and told elsewhere."""
+    event = {"event": "report"} | report
+    del event["witness"], event["period"], event["suspects"]
+    return event
+
+
 class Session:
     """Resumes from `saved`; or, with `model_only`, takes just its model and how it read fields."""
 
@@ -102,10 +109,8 @@ class Session:
 
     def _totals(self) -> dict[str, int]:
         """The report's counts that only rise."""
-        tally, late = (
-            self.watch.tally.state,
-            self._late_labels.counts() if self._late_labels else {},
-        )
+        tally = self.watch.tally.state
+        late = self._late_labels.counts() if self._late_labels else {}
         late.pop("waiting", None)
         counts = {"records": tally.records, "updates": tally.updates}
         return counts | {"unlabelled": tally.unlabelled, "rejected": self.rejects.count} | late
@@ -164,11 +169,8 @@ class Session:
 
     def emit_report(self, only_news: bool = False) -> None:
         reported, self._reported = self._reported, self._counts()
-        if only_news and reported == self._reported:
-            return
-        report = self.report()
-        del report["witness"], report["period"], report["suspects"]  # long, and told elsewhere
-        self.emit({"event": "report"} | report)
+        if not only_news or reported != self._reported:
+            self.emit(report_event(self.report()))
 
     def take(self, *chunks: Chunk) -> None:
         """Learn these. Those of several partitions are met in time order, as in a live run."""
@@ -206,6 +208,11 @@ class Session:
             counts = {"epoch": watch.passes, "epoch_updates": watch.tally.state.updates - updates}
             self.emit({"event": "epoch"} | counts | self.report())
         return watch.verdict.state in (CONVERGED, CYCLING)
+
+    def mention_fields(self) -> None:
+        """At the input's end, log what is still to be said about its fields."""
+        for notice in self.decoder.finish():
+            log.info("%s", notice)
 
     def why_nothing(self) -> str:
         if self.featureless and self.records:

@@ -44,6 +44,13 @@ def test_a_group_learns_reports_and_hands_its_model_on(broker, client):
     assert "--init-from" in refused("replay new.jsonl --checkpoint group.ckpt")
 
 
+def test_notices_owed_at_the_end_are_not_repeated_for_each_partition(broker, client):
+    group = Group(broker, client, 3).fill(5, partitions=[0, 1, 2])
+    notices = run(group.consume, "--until-end").err.splitlines()
+    assert any("Fields read" in notice for notice in notices)
+    assert len(notices) == len(set(notices))
+
+
 def test_a_group_of_one_partition_learns_what_a_lone_daemon_does_across_restarts(broker):
     group = Group(broker, partitions=1)
     for _ in range(2):
