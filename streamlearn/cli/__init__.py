@@ -9,10 +9,10 @@ from streamlearn.cli.consume import consume
 from streamlearn.cli.demo import demo
 from streamlearn.cli.inspect import inspect
 from streamlearn.cli.predict import predict
-from streamlearn.cli.process import printable
 from streamlearn.cli.publish import publish
 from streamlearn.cli.replay import replay
 from streamlearn.cli.serve import serve
+from streamlearn.display.wording import printable
 
 
 class _Commands(click.Group):

@@ -17,7 +17,7 @@ from streamlearn.cli.process import Job, command
 from streamlearn.cli.registry_options import decoding_of, schema_registry
 from streamlearn.cli.rollback_options import DAEMON_HISTORY, history, start_of, stretch_of
 from streamlearn.errors import WrongCall
-from streamlearn.run.options import RunOptions, one_by_one
+from streamlearn.run.options import RunOptions, flag, one_by_one
 
 if TYPE_CHECKING:
     from streamlearn.broker.cluster import Cluster
@@ -119,14 +119,13 @@ def _consume_alone(
         options["history"] = DAEMON_HISTORY
     wiring.check_paths(options)
     run = wiring.Run(job, options, run_options)
-    model_options = run.session.model_options
     start = TopicPosition.from_json(run.position, topic) if run.position else None
     cluster = job.own(Cluster(connection, job.stopping))
     cluster.require_topic(topic)
     if start is None:
         refuse_lost_checkpoint(cluster, topic, group, run.starts_over)
         start = TopicPosition.at_start(cluster, topic, options["start"], options["labels_topic"])
-    small = one_by_one(model_options, run_options)
+    small = one_by_one(run.session.model_options, run_options)
     source = _source(job, cluster, start, group, options, small=small, member=False)
     run.sinks += wiring.output_files(job, options, run.resumed)
     run.sinks += _daemon_sinks(job, cluster, topic, options)
@@ -143,7 +142,7 @@ def _consume_in_group(
 ) -> None:
     for name, reason in _NOT_IN_A_GROUP.items():
         if options[name]:
-            raise WrongCall(f"--{name.replace('_', '-')} cannot go with --group: {reason}.")
+            raise WrongCall(f"{flag(name)} cannot go with --group: {reason}.")
     if options["late_labels"] and not options["labels_topic"]:
         raise WrongCall(
             "--late-labels cannot go with --group: a record and its label may reach different "
@@ -157,11 +156,8 @@ def _consume_in_group(
     from streamlearn.group.state_topic import CannotGoOn, StateTopic, state_topic_of
     from streamlearn.group.worker import Worker
 
-    group, labels, model_options = (
-        options["group"],
-        options["labels_topic"],
-        wiring.model_options_of(options),
-    )
+    group, labels = options["group"], options["labels_topic"]
+    model_options = wiring.model_options_of(options)
     if (state_topic := state_topic_of(group)) in (topic, labels, *map(options.get, _OUTPUT_TOPICS)):
         raise WrongCall(f"Topic {state_topic} holds the group's state. Name another topic.")
     cluster = job.own(Cluster(connection, job.stopping))

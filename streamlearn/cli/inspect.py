@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -74,15 +73,15 @@ def inspect(job: Job, path: Path | None, group: str | None, **options: Any) -> N
 
 def _claim(job: Job, options: shared.Options) -> Path:
     """The path for --save, locked. It may replace only a model that --save wrote."""
-    from streamlearn.checkpoint import encoding, file
+    from streamlearn.checkpoint.file import CheckpointFile
     from streamlearn.cli.wiring import check_paths
+    from streamlearn.persistence.files import is_resumable
 
     check_paths(options)
-    path = job.own(file.CheckpointFile(options["save"], 0)).path
-    with suppress(encoding.Unreadable):
-        if path.exists() and file.read(path).position is not None:
-            raise WrongCall(
-                f"--save {path} would overwrite the checkpoint of another run. Give it another "
-                "path, or delete the file."
-            )
+    path = job.own(CheckpointFile(options["save"], 0)).path
+    if is_resumable(path):
+        raise WrongCall(
+            f"--save {path} would overwrite the checkpoint of another run. Give it another "
+            "path, or delete the file."
+        )
     return path

@@ -63,8 +63,7 @@ def predict(job: Job, path: Path, file: str, **options: Any) -> None:
     sinks = wiring.output_files(job, options)
     if not options["predictions"]:
         sinks.append(StandardOutput(job.stop, predictions=True))
-    Runner(
-        Session(model_options, run_options, sinks, saved, model_only=True), None, job.stopping
-    ).run(source)
+    session = Session(model_options, run_options, sinks, saved, model_only=True)
+    Runner(session, None, job.stopping).run(source)
     if job.signalled:
         raise StreamlearnError(f"Stopped before the end of {file}, so predictions are missing.")

@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 
 import click
 
-from streamlearn.cli.tuning import tune_process
+from streamlearn.display.wording import printable
 from streamlearn.errors import StreamlearnError, WrongCall
 
 LOG_LEVELS = ("debug", "info", "warning", "error")
@@ -90,8 +90,13 @@ class _StandardError(logging.Handler):
         _say(record.getMessage())
 
 
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+def _tune_process() -> None:
+    """Process-wide settings that a command may choose, and a library may not."""
+    # Records are short-lived and form no cycles: at its defaults the collector would take a
+    # third of the time on a topic.
+    gc.set_threshold(200_000, 50, 100)
+    # Our matrices are small, and idle BLAS threads spin on the cores that reading needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -106,7 +111,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(function)
     def run(log_level: str, **options: Any) -> None:
-        tune_process()
+        _tune_process()
         for name in ("stdout", "stderr"):
             if getattr(sys, name) is None:  # closed by whoever started the process
                 setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115

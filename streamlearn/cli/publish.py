@@ -12,6 +12,7 @@ from streamlearn.cli import options as shared
 from streamlearn.cli.help_sections import Sectioned
 from streamlearn.cli.options import option
 from streamlearn.cli.process import Job, command
+from streamlearn.display.wording import counted
 from streamlearn.errors import StreamlearnError, WrongCall
 
 log = logging.getLogger(__name__)
@@ -67,6 +68,5 @@ def publish(job: Job, file: str, topic: str, rate: float | None, **options: Any)
     if not sent and not job.stopping():
         raise StreamlearnError(f"Nothing was published: {file} holds no usable record.")
     early = ", and stopped before the end" if job.stopping() else ""
-    plural = "" if sent == 1 else "s"
-    records, rejected = f"{sent:,} record{plural}", f"{rejects.count:,}"
+    records, rejected = counted(sent, "record"), f"{rejects.count:,}"
     log.info("Published %s to %s%s; rejected %s.", records, topic, early, rejected)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from streamlearn.cli.options import FILE, Options, option, secret, together
 from streamlearn.errors import WrongCall
+from streamlearn.run.options import flag
 
 if TYPE_CHECKING:
     from streamlearn.broker.source import AsJson
@@ -42,7 +43,7 @@ def decoding_of(options: Options) -> Callable[[str], "AsJson"]:
     if not url or url.lower() == "none":
         given = [name for name in options if name.startswith("schema_registry_") and options[name]]
         if given and not url:
-            raise WrongCall(f"--{given[0].replace('_', '-')} needs --schema-registry.")
+            raise WrongCall(f"{flag(given[0])} needs --schema-registry.")
         return lambda topic: WithoutRegistry(topic, stop=not url)
     plain = ("username", "cafile", "certfile", "keyfile")
     registry = Registry.at(

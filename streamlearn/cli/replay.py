@@ -63,10 +63,8 @@ def replay(job: Job, file: str, **options: Any) -> None:
         return False
 
     run = wiring.Run(job, options, run_options, fits)
-    model_options, title = (
-        run.session.model_options,
-        "standard input" if file == "-" else Path(file).name,
-    )
+    model_options = run.session.model_options
+    title = "standard input" if file == "-" else Path(file).name
     if options["plot"]:
         from streamlearn.display.plot import Plot
 

@@ -66,10 +66,8 @@ def _serve(job: Job, path: Path | None, options: Options) -> None:
     from streamlearn.serve.predictor import Predictor
 
     access = Access(options["host"], shared.secret("token", options))
-    origin, run_options = (
-        _origin(path, options),
-        shared.settings(RunOptions, options, learning=False),
-    )
+    origin = _origin(path, options)
+    run_options = shared.settings(RunOptions, options, learning=False)
     listener = job.own(access.listen(options["port"]))
     loader = job.own(Loader(origin, bool(run_options.explain), job.stopping))
     follower = job.own(Follower(loader, lambda saved: Predictor(saved, run_options, options["id"])))

@@ -81,8 +81,7 @@ class Run:
         self.sinks: list[Sink] = []
         self.store, self._init_from = None, options.get("init_from")
         model_options = model_options_of(options)
-        if options.get("checkpoint"):
-            path = options["checkpoint"]
+        if path := options.get("checkpoint"):
             history = History(path, options["history"] or 0, options["history_seconds"])
             self.store = job.own(CheckpointFile(path, options["checkpoint_seconds"], history))
         elif options.get("history"):
@@ -96,10 +95,8 @@ class Run:
             options["fresh"],
             fits,
         )
-        if self.store and model_options.model:
-            models.saved(
-                model_options, self.session.monitor.model
-            )  # fail now, if it cannot be saved
+        if self.store and model_options.model:  # fail now, if it cannot be saved
+            models.saved(model_options, self.session.monitor.model)
         replaces = self.store is not None and self.store.path.exists()
         self.starts_over = not self.resumed and bool(
             options["fresh"] or self._init_from or replaces

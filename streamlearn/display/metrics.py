@@ -9,12 +9,14 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamlearn.display.wording import STATES, printable
+from streamlearn.display.wording import printable
 from streamlearn.errors import StreamlearnError, quoted
+from streamlearn.monitor.verdict import CONVERGED, CYCLING, LEARNING, STALLED
 from streamlearn.stream import Json, Sink, Status
 
 MAX_SILENCE_SECONDS = 30
 
+_STATES = (LEARNING, CONVERGED, CYCLING, STALLED)
 _COUNTS = {
     "records": "Labelled records learned from",
     "updates": "Mistakes of the perceptron, each of which moved its weights",
@@ -129,7 +131,7 @@ def _families(status: Status, own: Counter[str]) -> Iterator[Metric]:
         yield from _count(field, meaning, own[field], report[field])
     for field, meaning in _GAUGES.items():
         yield _gauge(field, meaning, report[field])
-    verdicts = {state: state == report["state"] for state in STATES}
+    verdicts = {state: state == report["state"] for state in _STATES}
     yield _gauges("state", "1 for the present verdict.", "state", verdicts)
     if serving := report["serving"]:
         served = {name: name == serving for name in ("line", "curves")}

@@ -1,8 +1,10 @@
-"""The names and number formats that the terminal, the plot and the metrics share."""
+"""The names and number formats that the terminal, the plot and the metrics share.
 
-from streamlearn.stream import Json
+`--help` imports this, so it imports nothing slow.
+"""
 
-STATES = ("learning", "converged", "cycling", "stalled")
+from typing import Any
+
 UNDEFINED = "-"
 
 
@@ -42,7 +44,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:,.1f} h"
 
 
-def counts(report: Json) -> list[str]:
+def counts(report: dict[str, Any]) -> list[str]:
     """How much has been seen, leaving out what never happened."""
     parts = [counted(report["records"], "record"), counted(report["updates"], "update")]
     parts += [f"{report[name]:,} {name}" for name in ("rejected", "unlabelled") if report.get(name)]

@@ -1,7 +1,7 @@
 """Writing a model to a checkpoint's path, and finding a perceptron in a checkpoint."""
 
 import os
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from streamlearn.checkpoint import file
@@ -39,15 +39,22 @@ def check_can_answer(saved: Checkpoint, name: object) -> None:
         )
 
 
+def is_resumable(path: Path) -> bool:
+    """Whether the file is the checkpoint of a run, with its place in its input."""
+    try:
+        return path.exists() and file.read(path).position is not None
+    except Unreadable:
+        return False
+
+
 def write(path: AnyPath, saved: Checkpoint) -> None:
     """It may replace only a model: no other file, and no checkpoint that a run resumes from."""
     if not Path(path).resolve().parent.is_dir() or Path(path).is_dir():
         raise StreamlearnError(f"{path} must name a file in a folder that exists.")
     with closing(file.CheckpointFile(Path(path), 0)) as claimed:
-        with suppress(Unreadable):
-            if claimed.path.exists() and file.read(claimed.path).position is not None:
-                raise StreamlearnError(
-                    f"{path} is the checkpoint of a run, whose place in its input would be lost. "
-                    "Save to another path and give that to --init-from, or delete the file."
-                )
+        if is_resumable(claimed.path):
+            raise StreamlearnError(
+                f"{path} is the checkpoint of a run, whose place in its input would be lost. "
+                "Save to another path and give that to --init-from, or delete the file."
+            )
         file.write(claimed.path, saved)

@@ -62,10 +62,8 @@ def save(model: Perceptron | Monitor, path: AnyPath) -> None:
             "a checkpoint holds no pickle. In place of a scaler, give standardize=True."
         )
     with perceptron.learner.lock:
-        model_options, learner = (
-            _model_options(perceptron, monitor.window),
-            models.saved_learner(perceptron),
-        )
+        model_options = _model_options(perceptron, monitor.window)
+        learner = models.saved_learner(perceptron)
         learner = replace(
             learner,
             labels=[None if label is None else _label(label) for label in learner.labels],

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 DEFAULT_LATE_MAX = 100_000
 
-_PERCEPTRON_OPTIONS = ("textbook", "hidden", "seed", "max_features", "margin")
+_FIXED_OPTIONS = ("textbook", "hidden", "seed", "max_features")
+"""A model that is carried on cannot change these."""
+_PERCEPTRON_OPTIONS = (*_FIXED_OPTIONS, "margin", "line")
 _LATE_OPTIONS = ("late_max", "late_age", "expired_label")
 
 
@@ -35,8 +37,8 @@ class ModelOptions:
     expired_label: str | None = None
 
     def __post_init__(self) -> None:
-        if self.model and (given := self._given((*_PERCEPTRON_OPTIONS, "line"))):
-            raise WrongCall(f"{_flag(given[0])} shapes our perceptron, which --model replaces.")
+        if self.model and (given := self._given(_PERCEPTRON_OPTIONS)):
+            raise WrongCall(f"{flag(given[0])} shapes our perceptron, which --model replaces.")
         if self.textbook and self.margin:
             raise WrongCall("--margin changes the rule, so it cannot go with --textbook.")
         if self.late_labels and self.reading.id is None:
@@ -50,7 +52,7 @@ class ModelOptions:
     def check_late_options(self) -> None:
         """For options that a user gives. Saved ones may hold limits that nobody stated."""
         if not self.late_labels and (given := self._given(_LATE_OPTIONS)):
-            raise WrongCall(f"{_flag(given[0])} has no effect without --late-labels.")
+            raise WrongCall(f"{flag(given[0])} has no effect without --late-labels.")
         if self.expired_label is not None and self.late_age is None and self.late_max is None:
             raise WrongCall(
                 "--expired-label needs to know when no label can come any more. Give --late-age "
@@ -83,31 +85,26 @@ class ModelOptions:
 
     def continuing(self, saved: "ModelOptions", source: object) -> Self:
         """These options for a saved model, whose shape they inherit and must not contradict."""
-        shape = (*_PERCEPTRON_OPTIONS, "line")
-        inherited = [name for name in shape if not self.model and not self._given((name,))]
+        inherited = [n for n in _PERCEPTRON_OPTIONS if not self.model and not self._given((n,))]
         model_options = replace(self, **{name: getattr(saved, name) for name in inherited})
-        fixed = {
-            name: getattr(saved, name)
-            for name in (*_PERCEPTRON_OPTIONS, "model")
-            if name != "margin"
-        }
+        fixed = {name: getattr(saved, name) for name in (*_FIXED_OPTIONS, "model")}
         reading = replace(self.reading, positive=saved.reading.positive, text=saved.reading.text)
         if conflicts := model_options.conflicts(replace(model_options, reading=reading, **fixed)):
             raise StreamlearnError(f"{source} was made {conflicts}. Give the same options.")
         return model_options
 
 
-def _flag(name: str) -> str:
+def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
 def _spelled(name: str, value: object) -> str:
     if value is None or value is False or value == ():
-        return f"without {_flag(name)}"
+        return f"without {flag(name)}"
     if value is True:
-        return f"with {_flag(name)}"
+        return f"with {flag(name)}"
     values = value if isinstance(value, tuple) else [value]
-    return "with " + " ".join(f"{_flag(name)} {item!r}" for item in values)
+    return "with " + " ".join(f"{flag(name)} {item!r}" for item in values)
 
 
 @dataclass(frozen=True)

@@ -190,9 +190,9 @@ class OneByOne:
 
     def finish(self) -> Predictions | None:
         training, given = self._training, self._given.values()
-        answers = [one.answer for one in given]
         if not training.with_predictions:
             return None
+        answers = [one.answer for one in given]
         labels = training.monitor.watch.labels.values
         named = (name for label, pairs in answers for name in (label, *dict(pairs)))
         places = {label: at for at, label in enumerate(dict.fromkeys([*labels, *named, None]))}
