@@ -117,11 +117,12 @@ class Matching:
         if asked.root:
             raise WrongCall("--root is for JSON messages, and the input is a table. Leave it out.")
         names = self.names
-        self._use(header.resolve(asked, names, has_header), partial(header.spelled_in, names))
+        resolved = header.resolve(asked, names, has_header)
         few = len(names) <= MAX_SURVEYED_FIELDS
         state.dialect = table.dialect
         if table.dialect and not few:
             state.dialect = replace(table.dialect, names=[], marks=[])
+        self._use(resolved, partial(header.spelled_in, names))  # its reader takes the dialect
         if state.columns != (columns := list(names) if few else []):
             state.columns, state.survey = columns, Survey()
         unasked = set(state.indexes).intersection(names) - set(state.reading.named)

@@ -103,7 +103,10 @@ class FileSource:
 
     def close(self) -> None:
         self._ended = True
-        self._ahead.close(None if self.seekable else QUIET_SECONDS)  # a pipe may never answer
+        self._stop(self._ahead)
+
+    def _stop(self, steps: ReadAhead[_Step]) -> None:
+        steps.close(None if self.seekable else QUIET_SECONDS)  # a pipe may never answer
 
     def _steps(self, opened: Iterator[_Step] | None) -> Generator[_Step]:
         try:
@@ -122,7 +125,7 @@ class FileSource:
                         chunk.ahead = work, work(step[0])
                 yield step
         finally:
-            steps.close(None if self.seekable else 0)
+            self._stop(steps)
 
     def _ask(self, work: Work) -> None:
         self._work = work
