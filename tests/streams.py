@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 
+import numba
 import numpy as np
+import pytest
 from scipy.optimize import linprog
 
 from streamlearn import Monitor, Perceptron
 
 XOR = [({"a": a, "b": b}, a != b) for a in (0, 1) for b in (0, 1)]
+
+long_stream = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="it takes minutes uncompiled")
 
 
 def textbook(stream):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from river import datasets, evaluate, linear_model, metrics, multiclass, preprocessing
 
-from tests.streams import XOR, default_model
+from tests.streams import XOR, default_model, long_stream
 
 
 def logistic():
@@ -47,6 +47,7 @@ def test_the_most_probable_label_is_the_predicted_one():
         assert probabilities[model.predict_one(x)] == max(probabilities.values())
 
 
+@long_stream
 def test_a_hidden_layer_solves_xor_and_bananas():
     model = default_model(hidden=64)
     for x, y in XOR * 50:

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from streamlearn import Monitor, Perceptron
 from streamlearn.learner.units_kernel import CELLS
 from streamlearn.learner.weights_kernel import RAW
-from tests.streams import default_model, full_model, gaussian, records, watch_array
+from tests.streams import default_model, full_model, gaussian, long_stream, records, watch_array
 
 
 def dirty(seed, labels, count=600):
@@ -84,12 +84,14 @@ def test_the_verdict_blames_the_labels_where_the_curves_do_no_better():
     assert "labels are noisy or a field is missing" in report["message"]
 
 
+@long_stream
 def test_a_separable_stream_converges_beside_the_curves():
     report = watch_array(full_model(), *gaussian(50_000, 10, seed=0, margin=0.05))[0].report()
     assert report["state"] == "converged"
     assert report["rolling_accuracy"] >= 0.999
 
 
+@long_stream
 def test_the_suspects_are_flipped_labels_and_not_rare_records_that_lie_far_out():
     X, y = zip(*((list(x.values()), bool(y)) for x, y in datasets.Shuttle()), strict=True)
     flipped = np.random.default_rng(0).random(len(X)) < 0.02
@@ -98,6 +100,7 @@ def test_the_suspects_are_flipped_labels_and_not_rare_records_that_lie_far_out()
     assert sum(flipped[suspect["record"] - 1] for suspect in suspects) >= 18
 
 
+@long_stream
 def test_the_cells_take_the_same_memory_however_long_the_stream():
     model, rng = full_model(), np.random.default_rng(0)
     sizes = []
@@ -119,6 +122,7 @@ def test_a_copy_learns_on_as_the_original_does():
 
 
 @pytest.mark.parametrize("rare", [True, False])
+@long_stream
 def test_a_rare_label_is_ranked_and_its_probability_is_its_rate(rare):
     rng = np.random.default_rng(0)
     amount, noise = rng.lognormal(size=40_000), rng.normal(size=(40_000, 3))
@@ -133,6 +137,7 @@ def test_a_rare_label_is_ranked_and_its_probability_is_its_rate(rare):
 
 
 @pytest.mark.parametrize("scale", [0.001, 1, 1000])
+@long_stream
 def test_weights_that_undo_a_sampling_give_the_true_rate(scale):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200_000, 3))
@@ -143,6 +148,7 @@ def test_weights_that_undo_a_sampling_give_the_true_rate(scale):
 
 
 @pytest.mark.parametrize("kind", ["large", "tiny", "amounts", "one huge", "one tiny"])
+@long_stream
 def test_the_curves_learn_whatever_the_scale_of_the_sample_weights(kind):
     rng, model = np.random.default_rng(0), full_model()
     X, weights = rng.normal(size=(10_000, 2)), np.ones(10_000)
@@ -154,6 +160,7 @@ def test_the_curves_learn_whatever_the_scale_of_the_sample_weights(kind):
 
 
 @pytest.mark.parametrize("dirt", ["odd lists", "sparse counts", "sparse counts first"])
+@long_stream
 def test_the_units_go_to_the_fields_that_usually_have_one_value(dirt):
     rng, model, hits = random.Random(0), full_model(), []
     for at in range(6000):
@@ -170,6 +177,7 @@ def test_the_units_go_to_the_fields_that_usually_have_one_value(dirt):
     model.learner.saved().check()
 
 
+@long_stream
 def test_curves_rest_on_a_long_straight_stream_and_take_over_when_it_bends():
     X, y = gaussian(500_000, 10, seed=1, flipped=0.03)
     model, line = full_model(), default_model(balance=True)
@@ -188,6 +196,7 @@ def test_curves_rest_on_a_long_straight_stream_and_take_over_when_it_bends():
     assert (model.predict_many(X[-5000:]) == ring[-5000:]).mean() > 0.85
 
 
+@long_stream
 def test_curves_never_rest_while_a_label_is_rare():
     X, _ = gaussian(500_000, 10, seed=1)
     model = full_model()

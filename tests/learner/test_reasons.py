@@ -8,7 +8,7 @@ import pytest
 
 from streamlearn import Perceptron
 from tests.cli_support import lines_of, run, write_lines
-from tests.streams import default_model, full_model
+from tests.streams import default_model, full_model, long_stream
 
 
 def orders(count, labels=2, share=0.5):
@@ -36,6 +36,7 @@ def orders(count, labels=2, share=0.5):
     ],
 )
 @pytest.mark.parametrize(("labels", "share"), [(2, 0.5), (2, 0.05), (4, 0.5)])
+@long_stream
 def test_the_votes_add_up_to_the_log_odds_served(make, labels, share):
     model = make()
     assert model.explain_one({"amount": 1}) == []

@@ -8,7 +8,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 from streamlearn import Perceptron
-from tests.streams import full_model, gaussian, records, textbook
+from tests.streams import full_model, gaussian, long_stream, records, textbook
 
 SEEDS = range(20)
 
@@ -70,6 +70,7 @@ def test_the_learning_rate_scales_weights_and_changes_no_prediction(seed):
 @pytest.mark.parametrize("make", [Perceptron, full_model, lambda: full_model(hidden=4)])
 @pytest.mark.parametrize("size", [1, 7, 1000])
 @pytest.mark.parametrize("width", [3, 40])
+@long_stream
 def test_batch_size_and_key_order_change_not_one_bit(make, size, width):
     X, y = gaussian(3000, width, seed=size, flipped=0.03)
     X[np.random.default_rng(0).random(X.shape) < 0.003] = np.nan

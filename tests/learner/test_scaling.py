@@ -8,7 +8,7 @@ from river import feature_extraction
 
 from streamlearn import Perceptron
 from tests.cli_support import run, write_lines
-from tests.streams import default_model, full_model, gaussian, records, watch_array
+from tests.streams import default_model, full_model, gaussian, long_stream, records, watch_array
 
 MODELS = pytest.mark.parametrize("make", [default_model, full_model])
 
@@ -20,6 +20,7 @@ def last_accuracy(model, X, y):
 @MODELS
 @pytest.mark.parametrize("outlier", [-2147483648, 1e18, 9999])
 @pytest.mark.parametrize("at", [0, 1, 5, 100, 10_000])
+@long_stream
 def test_an_outlier_does_no_lasting_harm_wherever_it_comes(make, outlier, at):
     X, y = gaussian(20_000, 4, seed=1, margin=0.05)
     X[at, 0] = outlier
@@ -28,6 +29,7 @@ def test_an_outlier_does_no_lasting_harm_wherever_it_comes(make, outlier, at):
 
 @MODELS
 @pytest.mark.parametrize(("factor", "offset"), [(1000, 0), (0.001, 0), (1, 273), (60, -1e6)])
+@long_stream
 def test_a_change_of_unit_is_followed(make, factor, offset):
     X, y = gaussian(50_000, 4, seed=1, margin=0.05)
     X[30_000:, 0] = X[30_000:, 0] * factor + offset

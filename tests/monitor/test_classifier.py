@@ -15,7 +15,7 @@ from sklearn import metrics
 
 from streamlearn import BadRecord, Monitor, Perceptron
 from streamlearn.monitor import served
-from tests.streams import XOR, default_model, gaussian, records, watch, watch_array
+from tests.streams import XOR, default_model, gaussian, long_stream, records, watch, watch_array
 
 
 def test_figures_equal_scikit_learns():
@@ -67,6 +67,7 @@ def test_extra_predictions_do_not_displace_the_one_served():
     assert curious.report() == plain.report()
 
 
+@long_stream
 def test_memory_is_bounded(monkeypatch):
     monkeypatch.setattr(served, "MAX_WAITING", 100)
     sizes = []

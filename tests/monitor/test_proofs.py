@@ -13,6 +13,7 @@ from tests.streams import (
     XOR,
     default_model,
     gaussian,
+    long_stream,
     records,
     separable,
     states,
@@ -55,11 +56,13 @@ def shipped(load, positive):
     ],
     ids=["setosa", "cancer", "digit 1", "100 and 101"],
 )
+@long_stream
 def test_never_on_data_that_is_barely_separable(make, stream, passes):
     assert never_cycles(make(), stream * passes)
 
 
 @each_model
+@long_stream
 def test_never_on_separable_streams_of_any_offset_and_scale(make):
     for seed in range(100):
         rng = np.random.default_rng(seed)
@@ -129,6 +132,7 @@ def test_never_from_behind_a_scaler():
     ],
     ids=["hidden", "polynomial"],
 )
+@long_stream
 def test_xor_converges_behind_a_map_that_separates_it(model):
     assert states(watch(model, XOR * 500)[1]) == ["converged"]
 

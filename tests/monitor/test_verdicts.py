@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 from streamlearn import Monitor, Perceptron
-from tests.streams import default_model, full_model, gaussian, states, watch, watch_array
+from tests.streams import (
+    default_model,
+    full_model,
+    gaussian,
+    long_stream,
+    states,
+    watch,
+    watch_array,
+)
 
 each_model = pytest.mark.parametrize("make", [Perceptron, default_model])
 
@@ -17,6 +25,7 @@ def drifts(events):
 @pytest.mark.parametrize(
     ("flipped", "last"), [(0, "converged"), (0.001, "cycling"), (0.05, "cycling")]
 )
+@long_stream
 def test_a_steady_million_stays_quiet(make, flipped, last):
     _, events = watch_array(make(), *gaussian(1_000_000, 10, seed=1, flipped=flipped))
     assert len(states(events)) <= 6
@@ -60,6 +69,7 @@ def test_noise_sorted_by_label_never_converges(make):
 
 
 @each_model
+@long_stream
 def test_rare_positives_converge_only_if_they_are_told_apart(make):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200_000, 3)), rng.random(200_000) < 0.002
@@ -80,6 +90,7 @@ def test_a_noisy_sparse_stream_stalls_with_a_bound():
     assert f"{report['margin_bound']:.3g}" in report["message"]
 
 
+@long_stream
 def test_bursts_of_mistakes_do_not_make_it_flap():
     X = np.random.default_rng(0).random((1_000_000, 2))
     assert len(states(watch_array(Perceptron(), X, X.sum(axis=1) > 1)[1])) <= 6
@@ -94,6 +105,7 @@ def test_converged_ends_when_a_rare_label_is_no_longer_got_right():
 
 
 @pytest.mark.parametrize("count", [30_000, 600_000])
+@long_stream
 def test_noise_that_creeps_up_is_a_drift(count):
     X, y = gaussian(count, 5, seed=0)
     y ^= np.random.default_rng(1).random(count) < np.linspace(0, 0.4, count)
@@ -101,6 +113,7 @@ def test_noise_that_creeps_up_is_a_drift(count):
 
 
 @pytest.mark.parametrize("provable", [True, False])
+@long_stream
 def test_a_long_run_gives_the_same_events_wherever_its_batches_end(provable):
     """Past record 100,000 the learner runs ahead of the monitor, up to a batch's end."""
     X, y = gaussian(190_000, 4, seed=3, flipped=0.05)
