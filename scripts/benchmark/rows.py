@@ -42,9 +42,9 @@ def file_rows(files: Files, seed: int, scale: float) -> Iterator[Row]:
         line = files.replay(records, suffix, "--line")
         yield Row(f"{name}-line", "The same with `--line`", line, peer, line_reach)
     curved = Records("curved", 1_000_000, seed).times(scale)
-    forest = files.forest(curved, 0.01)
+    forest = files.forest(curved, 0.1)
     yield Row("curved", "`replay`, 10 numbers, curved", files.replay(curved, "csv"), forest, 30)
-    short = curved.times(0.01)
+    short = curved.times(0.1)
     what = "The same on ARF's records alone, to compare accuracy"
     yield Row("curved-short", what, files.replay(short, "csv"), files.forest(short, 1), None)
 
@@ -77,9 +77,12 @@ def library_rows(seed: int, scale: float) -> Iterator[Row]:
         records: partial(library.one_by_one, count=records.count, examples=cache(records.dicts))
         for records in (numbers, mixed)
     }
-    for records, what, reach in ((numbers, "30 numbers", 10), (mixed, "30 mixed fields", 8)):
+    for records, what, share, reach in (
+        (numbers, "30 numbers", 1, 10),
+        (mixed, "30 mixed fields", 0.05, 8),
+    ):
         name, loop = f"dict-{records.kind}", loops[records]
-        forest = loop("river's ARF", share=0.05)
+        forest = loop("river's ARF", share=share)
         yield Row(
             name, f"`Monitor`, with curves, a dict of {what}", loop("defaults"), forest, reach
         )
