@@ -61,6 +61,7 @@ class TopicSource:
         as_json: AsJson = lambda chunks, _: chunks,
     ) -> None:
         self._as_json, self._skip, self._skipping = as_json, skip, False
+        self._skipped_in: set[int] = set()
         self._held_up_since = math.inf
         self._member, self._strict = member, strict_order
         self._limit = SMALL_CHUNK if small_chunks else BIG_CHUNK
@@ -249,4 +250,12 @@ class TopicSource:
 
     def _unskipped(self, chunk: Fetched) -> Fetched:
         stamps = enumerate(chunk.timestamps or ())
-        return chunk.part([row for row, at in stamps if not any(at in it for it in self._skip)])
+        kept = [row for row, at in stamps if not any(at in it for it in self._skip)]
+        if len(kept) < len(chunk.offsets) and chunk.partition not in self._skipped_in:
+            self._skipped_in.add(chunk.partition)
+            first = min(set(range(len(kept) + 1)).difference(kept))
+            where = f"partition {chunk.partition} of topic {self.reader.position.topic}"
+            log.info(
+                "--skip passes over messages in %s, from offset %d.", where, chunk.offsets[first]
+            )
+        return chunk.part(kept)

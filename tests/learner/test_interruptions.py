@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +52,7 @@ def alarm():
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="only a compiled kernel runs to its end")
 @pytest.mark.parametrize("monitored", [False, True])
 def test_an_interrupt_leaves_each_weight_under_its_own_name(alarm, monitored):
     rng = random.Random(0)
