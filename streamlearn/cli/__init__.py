@@ -55,3 +55,7 @@ def main() -> None:
     Example:
       streamlearn demo
     """
+
+
+for _command in main.commands.values():  # or click cuts each summary off at the line's end
+    _command.short_help = (_command.help or "").partition("\n")[0]

@@ -63,7 +63,9 @@ def test_a_first_run_starts_at_a_time_and_a_skipped_end_is_reached(
     send(broker, topic, noisy_records(100), 0)
     send(broker, topic, noisy_records(10), 0, partition=1)
     consume = f"consume {on(broker, topic, client)} --until-end" + f" --group {topic}" * group
-    assert run(consume, "--start", at(40), "--skip", f"{at(90)}/{at(200)}").summary["records"] == 50
+    skipping = run(consume, "--start", at(40), "--skip", f"{at(90)}/{at(200)}")
+    assert skipping.summary["records"] == 50
+    assert f"passes over messages in partition 0 of topic {topic}, from offset 90" in skipping.err
     send(broker, topic, noisy_records(5), 300, partition=1)
     assert run(consume, "--start", at(40)).summary["records"] == 55
 
