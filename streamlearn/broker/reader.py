@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 5.0
 """How long a consumer may fail to bring a message that is known to exist."""
 _MAX_PATIENCE_SECONDS = 80.0
+_MAX_JOIN_SECONDS = 300.0
 _MAX_REFUSALS = 10
 
 
@@ -47,7 +48,7 @@ class Reader:
         self._role = Role(topic, group, member, keys)
         self._rebalance: Rebalance | None = None
         self._patience = PATIENCE_SECONDS
-        self._refusals = 0
+        self._join_patience, self._refusals = JOIN_SECONDS, 0
         self._checked_epochs: dict[int, int] = {}
         self._first_ends: Offsets = {}
         self._unsettled_since = time.monotonic() if member else math.inf
@@ -92,8 +93,10 @@ class Reader:
         try:
             if self._outages != self._cluster.outages:
                 raise Retriable("the cluster was down")
-            if self.shut_out and time.monotonic() - self._opened_at > JOIN_SECONDS:
-                # A join can get lost, and a client may know only brokers that have gone.
+            if self.shut_out and time.monotonic() - self._opened_at > self._join_patience:
+                # A join can get lost, and a client may know only brokers that have gone. But
+                # the group may just be slow, and each new join would make it slower.
+                self._join_patience = min(2 * self._join_patience, _MAX_JOIN_SECONDS)
                 raise Retriable("the group does not settle")
             if max(self._waited.values(), default=0) > self._patience:
                 # The link may just be slow.
@@ -201,7 +204,8 @@ class Reader:
 
     def _on_rebalance(self, rebalance: Rebalance) -> None:
         """May run in the client's thread, while ours waits in `poll`."""
-        since = min(self._unsettled_since, time.monotonic())
-        self._unsettled_since = math.inf if rebalance.settled else since
+        self._unsettled_since = min(self._unsettled_since, time.monotonic())
+        if rebalance.settled:
+            self._unsettled_since, self._join_patience = math.inf, JOIN_SECONDS
         lost_earlier = self._rebalance is not None and self._rebalance.lost
         self._rebalance = dataclasses.replace(rebalance, lost=rebalance.lost or lost_earlier)

@@ -183,6 +183,8 @@ class Watch:
         counts.repeats = counts.repeat_hits = 0
 
     def end_pass(self) -> None:
+        if self.learner:  # a resumed run may not have counted a record yet
+            self.tally.state.served_by = int(self.learner.serving == "curves")
         self._review(now=self.verdict.state != CYCLING)
         previous = self.verdict.state
         self.passes += 1

@@ -11,6 +11,8 @@ from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
 from scripts.kafka_broker import free_ports
+from streamlearn.broker import client as reader_client
+from streamlearn.broker import reader
 from streamlearn.broker.positions import TopicPosition
 from streamlearn.broker.reader import Reader
 from tests import kafka_support as kafka
@@ -106,6 +108,19 @@ def test_members_rejoin_when_every_broker_that_they_knew_has_gone(private_broker
             kafka.produce(broker, topic, numbered(6))
             kafka.wait_until(lambda: not (first.member.shut_out or second.member.shut_out))
             kafka.wait_until(lambda: first.has_read(1, end=12) or second.has_read(1, end=12))
+
+
+def test_a_group_that_is_slow_to_form_is_joined_in_the_end(private_broker, clients, monkeypatch):
+    for module in (reader, reader_client):
+        monkeypatch.setattr(module, "JOIN_SECONDS", 1.0)
+    broker = private_broker(settings={"group.initial.rebalance.delay.ms": 2500})
+    with ExitStack() as stack:
+        workers = []
+        for name in clients:
+            topic = kafka.create_topic(broker)
+            kafka.produce(broker, topic, numbered(6))
+            workers.append(stack.enter_context(working(broker, name, topic)))
+        kafka.wait_until(lambda: all(worker.has_read(1, end=6) for worker in workers))
 
 
 MEMBER = """
