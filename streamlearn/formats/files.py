@@ -1,4 +1,4 @@
-"""A file or standard input as a source of chunks, read ahead in two threads."""
+"""A file or standard input as a source of chunks, read ahead in a thread."""
 
 import codecs
 import io
@@ -81,7 +81,7 @@ class FileSource:
             if isinstance(error, OSError):
                 raise self._unreadable(error) from error
             raise
-        self._ahead = ReadAhead(self._worked_on(ReadAhead(self._steps(steps), 1)), 1)
+        self._ahead = ReadAhead(self._steps(steps), 1)
 
     def read(self) -> Sequence[Chunk] | None:
         if not self._ended and not self._ahead.ready(QUIET_SECONDS):
@@ -103,29 +103,20 @@ class FileSource:
 
     def close(self) -> None:
         self._ended = True
-        self._stop(self._ahead)
-
-    def _stop(self, steps: ReadAhead[_Step]) -> None:
-        steps.close(None if self.seekable else QUIET_SECONDS)  # a pipe may never answer
+        self._ahead.close(None if self.seekable else QUIET_SECONDS)  # a pipe may never answer
 
     def _steps(self, opened: Iterator[_Step] | None) -> Generator[_Step]:
         try:
-            yield from opened or self._open(None)
-        except OSError as error:
-            raise self._unreadable(error) from error
-        finally:
-            self._close_file()
-
-    def _worked_on(self, steps: ReadAhead[_Step]) -> Generator[_Step]:
-        try:
-            for step in steps:
+            for step in opened or self._open(None):
                 if isinstance(chunk := step[0], FileChunk):
                     chunk.ask = self._ask
                     if work := self._work:
                         chunk.ahead = work, work(step[0])
                 yield step
+        except OSError as error:
+            raise self._unreadable(error) from error
         finally:
-            self._stop(steps)
+            self._close_file()
 
     def _ask(self, work: Work) -> None:
         self._work = work

@@ -1,4 +1,4 @@
-"""Reading ahead in threads changes no result, and leaves nothing running."""
+"""Reading ahead in a thread changes no result, and leaves nothing running."""
 
 import os
 import threading
