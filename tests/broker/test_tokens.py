@@ -15,6 +15,7 @@ from streamlearn.broker.settings import Connection
 from streamlearn.broker.tokens import Tokens
 from streamlearn.errors import StreamlearnError, WrongCall
 from tests import kafka_support as kafka
+from tests.broker.support import warnings_in
 from tests.cli_support import encoded, noisy_records, own_folder, start
 
 __all__ = ["own_folder", "start"]
@@ -124,11 +125,11 @@ def test_a_failed_renewal_keeps_the_token_warns_once_and_goes_on(monkeypatch, ca
     monkeypatch.setattr(tokens, "SHORTEST_PAUSE_SECONDS", 0.01)
     held = Tokens.from_file(save_token("first"))
     save_token("hush hush")
-    kafka.wait_until(lambda: caplog.records)
+    kafka.wait_until(lambda: warnings_in(caplog))
     assert held.current == "first"
     save_token("second")
     kafka.wait_until(lambda: held.current == "second")
-    assert len(caplog.records) == 1
+    assert len(warnings_in(caplog)) == 1
     assert "hush" not in caplog.text
 
 

@@ -120,7 +120,8 @@ def test_any_failure_of_a_registry_that_has_answered_is_waited_out(fake, status,
     assert offer(1)
     fake.fault = None
     assert wait_until(lambda: offer(2))[0].values == [b'{"a": 1}']
-    assert [record.levelname for record in caplog.records] == ["WARNING", "INFO"]
+    ours = [record for record in caplog.records if record.name.startswith("streamlearn")]
+    assert [record.levelname for record in ours] == ["WARNING", "INFO"]
 
 
 def test_an_unknown_id_is_asked_for_once_a_batch_and_read_as_soon_as_it_exists(fake):
