@@ -86,8 +86,11 @@ def test_its_commands_learn_all_that_is_published(services, broker, tmp_path):
             return {}
 
         kafka.wait_until(lambda: ask("/health").get("records") == total)
-        x, y = next(iter(datasets.Shuttle()))
-        assert ask("/predict", json.dumps(x).encode())["prediction"] == y
+        # A group's model depends on timing, so no single answer is certain. Most labels are 0.
+        records, labels = zip(*datasets.Shuttle().take(1000), strict=True)
+        answers = ask("/predict", json.dumps(records).encode())
+        wrong = sum(answer["prediction"] != y for answer, y in zip(answers, labels, strict=True))
+        assert wrong < sum(labels) / 4
         for process in daemons:
             process.terminate()
         assert [process.wait(kafka.PATIENCE_SECONDS) for process in daemons] == [0] * 4

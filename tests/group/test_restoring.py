@@ -75,6 +75,7 @@ def test_newer_state_behind_an_open_transaction_is_awaited_and_loaded(broker, cl
     stale = group.snapshots(b"0")[-1]
     group.fill().to_the_end()
     newest = group.snapshots(b"0")[-1]
+    written = len(group.snapshots(b"0"))  # more than two, if a slow run has saved on the way
     group.overwrite(b"0", stale)
     writer = kafka.producer(broker, transactional_id=kafka.unique())
     writer.init_transactions()
@@ -90,7 +91,7 @@ def test_newer_state_behind_an_open_transaction_is_awaited_and_loaded(broker, cl
     writer.close()
     outcome = patient.finish()
     assert f"after {group.count} records" in outcome.err
-    assert len(group.snapshots(b"0")) == 4
+    assert len(group.snapshots(b"0")) == written + 2
 
 
 def test_the_end_is_reached_when_a_partition_ends_in_a_marker(broker, client):
